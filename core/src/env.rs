@@ -1,0 +1,96 @@
+use crate::{Kind, LabelSpec, Observation, ObservationSpace, Value};
+
+/// An episodic environment with discrete actions.
+///
+/// An episode must end, and must depend only on its seed and its actions: a checkpoint stores just those,
+/// and resuming replays them.
+pub trait Env: Send {
+    fn spec(&self) -> EnvSpec;
+
+    /// Starts the episode that `seed` names.
+    fn reset(&mut self, seed: u64);
+
+    /// Takes an action below [`EnvSpec::actions`]. After an episode's last step, [`Env::observe`] and
+    /// [`Env::label`] describe its final state until the next reset.
+    fn step(&mut self, action: usize) -> Step;
+
+    fn observe(&self) -> Observation<'_>;
+
+    /// A declared label of the current observation or, for an outcome label, of the step just taken.
+    fn label(&self, _name: &str) -> Value {
+        Value::Missing
+    }
+
+    /// Names the labels that will be read from the next reset on, so that the bookkeeping for the others
+    /// can be skipped.
+    fn want_labels(&mut self, _names: &[&str]) {}
+
+    /// Whether the episode that just ended with this return is a success.
+    fn is_success(&self, episode_return: f64) -> bool {
+        episode_return > 0.0
+    }
+}
+
+/// Makes fresh copies of one environment, on any thread.
+pub type MakeEnv<'a> = dyn Fn() -> Box<dyn Env> + Sync + 'a;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Step {
+    pub reward: f32,
+    /// The task ended.
+    pub terminated: bool,
+    /// A time limit cut the episode.
+    pub truncated: bool,
+}
+
+impl Step {
+    pub fn ends_episode(&self) -> bool {
+        self.terminated || self.truncated
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct EnvSpec {
+    pub observation: ObservationSpace,
+    pub actions: usize,
+    pub labels: Vec<LabelSpec>,
+    /// True where no reward exists past the time limit, so that a cut episode is not bootstrapped.
+    pub limit_ends_task: bool,
+    /// The training budget of a run that names none.
+    pub frames: u64,
+}
+
+impl EnvSpec {
+    pub fn new(observation: ObservationSpace, actions: usize) -> Self {
+        Self { observation, actions, labels: Vec::new(), limit_ends_task: false, frames: 1_000_000 }
+    }
+
+    /// Says what is wrong with a declaration that nothing could be trained on.
+    pub fn check(&self) -> Result<(), &'static str> {
+        match self.observation {
+            _ if self.actions == 0 => Err("declares no actions"),
+            ObservationSpace::Vector(0) => Err("declares an observation of no numbers"),
+            ObservationSpace::Symbolic(space)
+                if [space.cells, space.vocabulary, space.max_words].contains(&0) =>
+            {
+                Err("declares a view of no cells, or a mission with no room for a word")
+            }
+            ObservationSpace::Symbolic(space) if !(1..=256).contains(&space.codes()) => {
+                Err("declares cells whose parts do not fit in one byte")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Declares a label that describes the observation it arrives with.
+    pub fn with_label(mut self, name: &str, kind: Kind) -> Self {
+        self.labels.push(LabelSpec { name: name.into(), kind, outcome: false, meaning: String::new() });
+        self
+    }
+
+    /// Declares a label that is known only once the action is taken.
+    pub fn with_outcome_label(mut self, name: &str, kind: Kind) -> Self {
+        self.labels.push(LabelSpec { name: name.into(), kind, outcome: true, meaning: String::new() });
+        self
+    }
+}

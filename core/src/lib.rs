@@ -1,0 +1,28 @@
+//! The vocabulary that environments, networks, heads and algorithms share. It knows no tensor library.
+
+mod env;
+mod label;
+mod moments;
+pub mod names;
+mod observation;
+pub mod seeds;
+
+pub use env::{Env, EnvSpec, MakeEnv, Step};
+pub use label::{Kind, KindError, LabelSpec, Value};
+pub use moments::Moments;
+pub use observation::{Observation, ObservationError, ObservationSpace, Observations, SymbolicSpace};
+
+/// Figures to log, by TensorBoard tag. A figure that does not apply is absent.
+pub type Metrics = std::collections::BTreeMap<String, f64>;
+
+/// Cuts `0..count` into at most `parts` ranges, none empty, whose lengths differ by at most one.
+pub fn split_evenly(count: usize, parts: usize) -> Vec<std::ops::Range<usize>> {
+    let parts = parts.min(count);
+    (0..parts).map(|part| part * count / parts..(part + 1) * count / parts).collect()
+}
+
+#[test]
+fn splitting_covers_everything_once() {
+    assert_eq!(split_evenly(7, 3), [0..2, 2..4, 4..7]);
+    assert_eq!(split_evenly(2, 5), [0..1, 1..2]);
+}

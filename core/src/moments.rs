@@ -1,0 +1,44 @@
+/// The count, mean and variance of some numbers, in a form that can be pooled.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Moments {
+    pub count: f64,
+    pub mean: f64,
+    /// Of the population: the mean squared deviation.
+    pub variance: f64,
+}
+
+impl Moments {
+    pub fn of(values: impl Iterator<Item = f32> + Clone) -> Self {
+        let values = values.map(f64::from);
+        let (count, sum) = values.clone().fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
+        if count == 0.0 {
+            return Self::default();
+        }
+        let mean = sum / count;
+        Self { count, mean, variance: values.map(|value| (value - mean).powi(2)).sum::<f64>() / count }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        if other.count == 0.0 {
+            return;
+        }
+        self.count += other.count;
+        let (share, gap) = (other.count / self.count, other.mean - self.mean);
+        self.variance = (1.0 - share) * (self.variance + share * gap * gap) + share * other.variance;
+        self.mean += share * gap;
+    }
+
+    pub fn deviation(&self) -> f64 {
+        self.variance.sqrt()
+    }
+}
+
+#[test]
+fn merged_moments_are_those_of_the_pooled_data() {
+    let mut pooled = Moments::default();
+    for part in [&[2.0, 4.0, 4.0][..], &[], &[4.0, 5.0, 5.0, 7.0, 9.0]] {
+        pooled.merge(Moments::of(part.iter().copied()));
+    }
+    assert_eq!(pooled.count, 8.0);
+    assert!((pooled.mean - 5.0).abs() < 1e-12 && (pooled.deviation() - 2.0).abs() < 1e-12);
+}

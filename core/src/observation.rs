@@ -1,0 +1,151 @@
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ObservationSpace {
+    /// This many numbers.
+    Vector(usize),
+    Symbolic(SymbolicSpace),
+}
+
+/// A view made of symbolic cells, and a mission made of words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SymbolicSpace {
+    pub cells: usize,
+    /// How many values each of a cell's three parts has, such as its type, colour and state. A cell's code
+    /// is its parts as the digits of one byte, the first part being the most significant.
+    pub parts: [usize; 3],
+    /// Words are numbered from 1, and below this.
+    pub vocabulary: usize,
+    pub max_words: usize,
+}
+
+impl SymbolicSpace {
+    pub const fn codes(&self) -> usize {
+        self.parts[0] * self.parts[1] * self.parts[2]
+    }
+
+    pub const fn decode(&self, code: u8) -> [usize; 3] {
+        let (code, [_, second, third]) = (code as usize, self.parts);
+        [code / (second * third), code / third % second, code % third]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Observation<'a> {
+    Vector(Vec<f32>),
+    Symbolic { cells: &'a [u8], mission: &'a [u8] },
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the observation {problem}, where the environment declares {space:?}")]
+pub struct ObservationError {
+    problem: String,
+    space: ObservationSpace,
+}
+
+/// Rows of observations, in flat buffers.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observations {
+    space: ObservationSpace,
+    rows: usize,
+    numbers: Vec<f32>,
+    /// For each row, its cells and then its words, padded with 0.
+    symbols: Vec<u8>,
+}
+
+impl Observations {
+    pub fn zeros(space: ObservationSpace, rows: usize) -> Self {
+        let (numbers, symbols) = Self::widths(space);
+        Self { space, rows, numbers: vec![0.0; rows * numbers], symbols: vec![0; rows * symbols] }
+    }
+
+    fn widths(space: ObservationSpace) -> (usize, usize) {
+        match space {
+            ObservationSpace::Vector(size) => (size, 0),
+            ObservationSpace::Symbolic(space) => (0, space.cells + space.max_words),
+        }
+    }
+
+    pub fn bytes_per_row(space: ObservationSpace) -> usize {
+        let (numbers, symbols) = Self::widths(space);
+        numbers * size_of::<f32>() + symbols
+    }
+
+    pub fn space(&self) -> ObservationSpace {
+        self.space
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The vector observations, row after row.
+    pub fn numbers(&self) -> &[f32] {
+        &self.numbers
+    }
+
+    /// The cells of a symbolic observation, and its words padded with 0.
+    pub fn symbols(&self, row: usize) -> (&[u8], &[u8]) {
+        let ObservationSpace::Symbolic(space) = self.space else { return (&[], &[]) };
+        let width = space.cells + space.max_words;
+        self.symbols[row * width..][..width].split_at(space.cells)
+    }
+
+    pub fn set(&mut self, row: usize, observation: Observation) -> Result<(), ObservationError> {
+        let space = self.space;
+        let refuse = |problem: String| Err(ObservationError { problem, space });
+        match (space, observation) {
+            (ObservationSpace::Vector(size), Observation::Vector(numbers)) => {
+                if numbers.len() != size {
+                    return refuse(format!("has {} numbers", numbers.len()));
+                }
+                if let Some(number) = numbers.iter().find(|number| !number.is_finite()) {
+                    return refuse(format!("holds {number}"));
+                }
+                self.numbers[row * size..][..size].copy_from_slice(&numbers);
+            }
+            (ObservationSpace::Symbolic(space), Observation::Symbolic { cells, mission }) => {
+                if cells.len() != space.cells || mission.len() > space.max_words {
+                    return refuse(format!("has {} cells and {} words", cells.len(), mission.len()));
+                }
+                let largest =
+                    |symbols: &[u8]| usize::from(symbols.iter().fold(0, |most, &next| next.max(most)));
+                if largest(cells) >= space.codes() || largest(mission) >= space.vocabulary {
+                    return refuse("holds a cell or a word that is out of range".into());
+                }
+                let width = space.cells + space.max_words;
+                let (own_cells, words) = self.symbols[row * width..][..width].split_at_mut(space.cells);
+                own_cells.copy_from_slice(cells);
+                words[..mission.len()].copy_from_slice(mission);
+                words[mission.len()..].fill(0);
+            }
+            _ => return refuse("is of another kind".into()),
+        }
+        Ok(())
+    }
+
+    /// Copies `rows` of `source` to the rows from `first` on.
+    pub fn copy_from(&mut self, first: usize, source: &Self, rows: Range<usize>) {
+        fn copy<T: Copy>(to: &mut [T], first: usize, from: &[T], rows: &Range<usize>, width: usize) {
+            let from = &from[rows.start * width..rows.end * width];
+            to[first * width..][..from.len()].copy_from_slice(from);
+        }
+        let (numbers, symbols) = Self::widths(self.space);
+        copy(&mut self.numbers, first, &source.numbers, &rows, numbers);
+        copy(&mut self.symbols, first, &source.symbols, &rows, symbols);
+    }
+
+    pub fn select(&self, rows: &[usize]) -> Self {
+        let mut selected = Self::zeros(self.space, rows.len());
+        for (to, &from) in rows.iter().enumerate() {
+            selected.copy_from(to, self, from..from + 1);
+        }
+        selected
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        self.rows += other.rows;
+        self.numbers.extend_from_slice(&other.numbers);
+        self.symbols.extend_from_slice(&other.symbols);
+    }
+}

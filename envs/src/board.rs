@@ -1,0 +1,108 @@
+use std::ops::{BitAnd, BitOr, Sub};
+
+use crate::geometry::{Area, Pos, at};
+
+/// The most cells that a grid has across or down.
+pub const MAX_SIDE: usize = 25;
+/// A whole number of 128-bit vectors, with at least one blank row at the end.
+const ROWS: usize = 28;
+
+/// A set of cells, as one bit for each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Board(pub [u32; ROWS]);
+
+impl Board {
+    pub fn of_area(area: Area) -> Self {
+        let mut board = Self::default();
+        board.0[area.corner.y as usize..][..area.size.y as usize]
+            .fill(((1 << area.size.x) - 1) << area.corner.x);
+        board
+    }
+
+    pub fn contains(&self, pos: Pos) -> bool {
+        self.0[pos.y as usize] >> pos.x & 1 == 1
+    }
+
+    pub fn set(&mut self, pos: Pos, member: bool) {
+        let row = &mut self.0[pos.y as usize];
+        *row = *row & !(1 << pos.x) | u32::from(member) << pos.x;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().fold(0, |any, row| any | row) == 0
+    }
+
+    pub fn meets(&self, other: Self) -> bool {
+        !(*self & other).is_empty()
+    }
+
+    /// The cells that share a side with one of these.
+    pub fn neighbours(&self) -> Self {
+        let mut around = Self(self.0.map(|row| row << 1 | row >> 1));
+        for y in 1..ROWS {
+            around.0[y] |= self.0[y - 1];
+        }
+        for y in 1..ROWS {
+            around.0[y - 1] |= self.0[y];
+        }
+        around
+    }
+
+    /// These cells, and those that a path from them reaches within `open`.
+    pub fn flood(mut self, open: Self) -> Self {
+        loop {
+            let grown = self | (self.neighbours() & open);
+            if (grown - self).is_empty() {
+                return self;
+            }
+            self = grown;
+        }
+    }
+
+    pub fn cells(self) -> impl Iterator<Item = Pos> {
+        (0..).zip(self.0).flat_map(|(y, row)| bits(row.into()).map(move |x| at(x as i32, y)))
+    }
+}
+
+/// The indices of the set bits, from the lowest.
+pub fn bits(mut set: u64) -> impl Iterator<Item = usize> + Clone {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        lowest
+    })
+}
+
+impl FromIterator<Pos> for Board {
+    fn from_iter<I: IntoIterator<Item = Pos>>(cells: I) -> Self {
+        let mut board = Self::default();
+        cells.into_iter().for_each(|pos| board.set(pos, true));
+        board
+    }
+}
+
+impl From<Pos> for Board {
+    fn from(pos: Pos) -> Self {
+        Self::from_iter([pos])
+    }
+}
+
+macro_rules! set_operation {
+    ($operator:ident, $method:ident, |$left:ident, $right:ident| $row:expr) => {
+        impl $operator for Board {
+            type Output = Self;
+
+            #[inline]
+            fn $method(mut self, other: Self) -> Self {
+                for y in 0..ROWS {
+                    let ($left, $right) = (self.0[y], other.0[y]);
+                    self.0[y] = $row;
+                }
+                self
+            }
+        }
+    };
+}
+set_operation!(BitOr, bitor, |left, right| left | right);
+set_operation!(BitAnd, bitand, |left, right| left & right);
+set_operation!(Sub, sub, |left, right| left & !right);

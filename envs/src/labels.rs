@@ -1,0 +1,161 @@
+//! The labels of grid levels. A new label is one row of the table.
+
+use auxrl_core::{Kind, LabelSpec};
+
+use crate::cell::{Cell, Thing};
+use crate::env::GridEnv;
+use crate::view;
+use crate::world::Id;
+
+/// The bookkeeping that an episode must do for some labels.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    pub visits: bool,
+    pub bot: bool,
+    /// The bot's advice before every step.
+    pub outcome: bool,
+}
+
+const NOTHING: Needs = Needs { visits: false, bot: false, outcome: false };
+const VISITS: Needs = Needs { visits: true, ..NOTHING };
+const BOT: Needs = Needs { bot: true, ..NOTHING };
+
+impl Needs {
+    pub fn of(names: &[&str]) -> Self {
+        LABELS.iter().filter(|label| names.contains(&label.name)).fold(NOTHING, |all, label| Self {
+            visits: all.visits || label.needs.visits,
+            bot: all.bot || label.needs.bot,
+            outcome: all.outcome || label.needs.outcome,
+        })
+    }
+}
+
+struct Label {
+    name: &'static str,
+    kind: Kind,
+    needs: Needs,
+    meaning: &'static str,
+    read: fn(&GridEnv) -> Option<f32>,
+}
+
+/// The least distance of each class of `steps_to_go`.
+const DISTANCE_BINS: [u32; 10] = [0, 1, 2, 3, 4, 5, 6, 8, 11, 16];
+
+static LABELS: &[Label] = &[
+    Label {
+        name: "seen_state",
+        kind: Kind::Binary,
+        needs: VISITS,
+        meaning: "The agent held this cell and heading at an earlier step of the episode",
+        read: |env| truth(env.earlier_visits()? > 0),
+    },
+    Label {
+        name: "visit_proportion",
+        kind: Kind::Continuous01,
+        needs: VISITS,
+        meaning: "The share of earlier steps with this cell and heading",
+        read: |env| Some(f32::from(env.earlier_visits()?) / env.steps.max(1) as f32),
+    },
+    Label {
+        name: "see_door",
+        kind: Kind::Binary,
+        needs: NOTHING,
+        meaning: "The view holds a door",
+        read: |env| sees(env, Thing::Door, Thing::Door),
+    },
+    Label {
+        name: "see_obj",
+        kind: Kind::Binary,
+        needs: NOTHING,
+        meaning: "The view holds a key, ball or box, a carried one included",
+        read: |env| sees(env, Thing::Key, Thing::Box),
+    },
+    Label {
+        name: "in_front_of_what",
+        kind: Kind::Multiclass(9),
+        needs: NOTHING,
+        meaning: "The cell ahead: empty, wall, floor, door, key, ball, box, goal, lava",
+        read: |env| {
+            Some(f32::from(env.world.cell(env.world.agent.ahead()).thing() as u8 - Thing::Empty as u8))
+        },
+    },
+    Label {
+        name: "obj_in_instr",
+        kind: Kind::Binary,
+        needs: NOTHING,
+        meaning: "An object that the mission refers to is in view or carried",
+        read: |env| {
+            let named = env.mission.tasks().flat_map(|task| task.targets());
+            truth(named.flat_map(|target| target.objects.iter()).any(|id| in_view(env, id).is_some()))
+        },
+    },
+    Label {
+        name: "bot_action",
+        kind: Kind::Binary,
+        needs: Needs { outcome: true, ..BOT },
+        meaning: "The action taken is the one that the bot advised",
+        read: |env| truth(env.followed_advice?),
+    },
+    Label {
+        name: "expert_action",
+        kind: Kind::Multiclass(7),
+        needs: BOT,
+        meaning: "The bot's advice: left, right, forward, pickup, drop, toggle, done",
+        read: |env| Some(f32::from(env.bot_action()? as u8)),
+    },
+    Label {
+        name: "steps_to_go",
+        kind: Kind::Multiclass(DISTANCE_BINS.len()),
+        needs: BOT,
+        meaning: "Actions to the bot's current subgoal: 0, 1, 2, 3, 4, 5, 6-7, 8-10, 11-15, 16 or more",
+        read: |env| {
+            let distance = env.advice()?.distance;
+            Some((DISTANCE_BINS.partition_point(|&least| least <= distance) - 1) as f32)
+        },
+    },
+    Label {
+        name: "target_cell",
+        kind: Kind::Multiclass(view::CELLS + 1),
+        needs: NOTHING,
+        meaning: "The view's cell (7 x column + row) of the nearest object wanted now, or 49 for none",
+        read: |env| {
+            let wanted = env.mission.current().flat_map(|task| task.wanted(&env.world).iter());
+            Some(wanted.filter_map(|id| in_view(env, id)).min().map_or(view::CELLS, |(_, index)| index) as f32)
+        },
+    },
+];
+
+fn truth(holds: bool) -> Option<f32> {
+    Some(f32::from(holds))
+}
+
+/// Whether the view holds anything from `first` to `last`, whose codes are one range.
+fn sees(env: &GridEnv, first: Thing, last: Thing) -> Option<f32> {
+    let codes = Cell::codes(first).start..Cell::codes(last).end;
+    truth(env.view.cells.iter().fold(false, |any, code| any | codes.contains(code)))
+}
+
+/// An object's distance from the agent and its index in the view, if it shows there.
+fn in_view(env: &GridEnv, id: Id) -> Option<(i32, usize)> {
+    if env.world.carrying == Some(id) {
+        return Some((0, view::AGENT));
+    }
+    // The agent's cell shows what it carries, not the door that it stands in.
+    let pos = env.world.objects[id].pos.filter(|&pos| pos != env.world.agent.pos)?;
+    Some((pos.distance(env.world.agent.pos), env.view.index_of(pos)?))
+}
+
+pub fn read(env: &GridEnv, name: &str) -> Option<f32> {
+    (LABELS.iter().find(|label| label.name == name)?.read)(env)
+}
+
+/// Every label that any level has.
+pub fn all_labels() -> Vec<LabelSpec> {
+    let spec = |label: &Label| LabelSpec {
+        name: label.name.into(),
+        kind: label.kind,
+        outcome: label.needs.outcome,
+        meaning: label.meaning.into(),
+    };
+    LABELS.iter().map(spec).collect()
+}

@@ -1,0 +1,33 @@
+//! Minigrid's levels, episode for episode, with labels and a bot.
+//!
+//! ```
+//! use auxrl_core::{Env, Value};
+//! use auxrl_envs::{GridEnv, Level};
+//!
+//! let mut env = GridEnv::new(Level::find("BabyAI-GoToLocal-v0")?);
+//! env.want_labels(&["expert_action"]);
+//! env.reset(0);
+//! assert_eq!(env.mission_text(), "go to the green ball");
+//! let Value::Number(advice) = env.label("expert_action") else { panic!("the bot has no advice") };
+//! env.step(advice as usize);
+//! # Ok::<(), auxrl_envs::UnknownLevel>(())
+//! ```
+
+mod board;
+mod bot;
+mod cell;
+mod env;
+mod geometry;
+mod labels;
+mod levels;
+mod mission;
+mod random;
+mod rooms;
+mod view;
+mod words;
+mod world;
+
+pub use env::GridEnv;
+pub use labels::all_labels;
+pub use levels::{Level, UnknownLevel};
+pub use world::Action;

@@ -1,0 +1,92 @@
+//! What the agent sees: seven cells across, seven deep, with the agent in the middle of the nearest row.
+
+use crate::board::bits;
+use crate::cell::{Cell, Thing};
+use crate::geometry::{Pos, Pose};
+use crate::world::{STRIDE, World};
+
+pub const SIDE: usize = 7;
+pub const CELLS: usize = SIDE * SIDE;
+/// The index of the agent's own cell, which shows what it carries.
+pub const AGENT: usize = SIDE / 2 * SIDE + SIDE - 1;
+
+const CLEAR: [bool; 256] = {
+    let (mut table, mut code) = ([false; 256], 0);
+    while code < Cell::codes(Thing::Lava).end {
+        table[code as usize] = !Cell(code).is_opaque();
+        code += 1;
+    }
+    table
+};
+
+#[derive(Clone)]
+pub struct View {
+    /// Cell codes, column by column from the left, each from far to near: the order of Minigrid's images.
+    pub cells: [u8; CELLS],
+    /// Bit `8 * depth + column` for each visible cell.
+    visible: u64,
+    from: Pose,
+}
+
+impl View {
+    pub fn of(world: &World) -> Self {
+        let stride = |offset: Pos| offset.y as isize * STRIDE as isize + offset.x as isize;
+        let (forward, right) =
+            (stride(world.agent.heading.offset()), stride(world.agent.heading.right().offset()));
+        let near_left = World::slot(world.agent.pos) as isize - right * (SIDE / 2) as isize;
+        let mut view = Self { cells: [Cell::UNSEEN.0; CELLS], visible: 0, from: world.agent };
+        let mut lit = 1 << (SIDE / 2);
+        for depth in 0..SIDE {
+            let first = near_left + forward * depth as isize;
+            let row: [u8; SIDE] =
+                std::array::from_fn(|column| world.codes()[(first + right * column as isize) as usize]);
+            let clear = (0..SIDE)
+                .fold(0, |clear, column| clear | u32::from(CLEAR[usize::from(row[column])]) << column);
+            // Light runs sideways through clear cells, and from each of those to its three cells in the next row.
+            let passing = spread(lit & clear, clear);
+            let onward = (passing | passing << 1 | passing >> 1) & ((1 << SIDE) - 1);
+            let shown = lit | onward;
+            for (column, code) in row.into_iter().enumerate() {
+                view.cells[index(column, depth)] = code * (shown >> column & 1) as u8;
+            }
+            view.visible |= u64::from(shown) << (8 * depth);
+            lit = onward;
+            if lit == 0 {
+                break;
+            }
+        }
+        view.cells[AGENT] = world.carried_cell().0;
+        view
+    }
+
+    /// The index in [`View::cells`] of a cell of the grid, if it is visible.
+    pub fn index_of(&self, pos: Pos) -> Option<usize> {
+        let (offset, heading) = (pos - self.from.pos, self.from.heading);
+        let column = (offset.dot(heading.right().offset()) + SIDE as i32 / 2) as usize;
+        let depth = offset.dot(heading.offset()) as usize;
+        (column < SIDE && depth < SIDE && self.visible >> (8 * depth + column) & 1 == 1)
+            .then(|| index(column, depth))
+    }
+
+    pub fn visible_cells(&self) -> impl Iterator<Item = Pos> {
+        let (forward, right) = (self.from.heading.offset(), self.from.heading.right().offset());
+        let near_left = self.from.pos - right * (SIDE as i32 / 2);
+        bits(self.visible).map(move |bit| near_left + forward * (bit / 8) as i32 + right * (bit % 8) as i32)
+    }
+}
+
+const fn index(column: usize, depth: usize) -> usize {
+    column * SIDE + SIDE - 1 - depth
+}
+
+/// Widens `seeds` both ways within their runs of `clear` bits, doubling the reach each time.
+fn spread(seeds: u32, clear: u32) -> u32 {
+    let (mut up, mut down, mut clear_up, mut clear_down) = (seeds, seeds, clear, clear);
+    for reach in [1, 2, 4] {
+        up |= clear_up & up << reach;
+        down |= clear_down & down >> reach;
+        clear_up &= clear_up << reach;
+        clear_down &= clear_down >> reach;
+    }
+    up | down
+}

@@ -1,0 +1,73 @@
+//! Mission text, as the word numbers that networks read.
+
+use std::fmt;
+
+use crate::cell::{Color, Thing};
+
+/// The rows of a network's word embedding. It leaves room for more words.
+pub const VOCABULARY_SIZE: usize = 64;
+/// Four "put next" clauses with colours and locations throughout.
+pub const MAX_WORDS: usize = 72;
+
+macro_rules! vocabulary {
+    ($($word:ident $text:literal)*) => {
+        /// Trained weights depend on these numbers, so new words go at the end.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Word { $($word),* }
+        const TEXTS: &[&str] = &[$($text),*];
+    };
+}
+vocabulary! {
+    Go "go" To "to" Pick "pick" Up "up" Open "open" Put "put" Next "next" The "the" A "a"
+    Object "object" Door "door" Key "key" Ball "ball" Box "box"
+    Red "red" Green "green" Blue "blue" Purple "purple" Yellow "yellow" Grey "grey"
+    In "in" Front "front" Of "of" You "you" Behind "behind" On "on" Your "your" Left "left" Right "right"
+    And "and" Comma "," Then "then" After "after"
+}
+const _: () = assert!(TEXTS.len() < VOCABULARY_SIZE);
+
+impl From<Color> for Word {
+    fn from(color: Color) -> Self {
+        [Self::Red, Self::Green, Self::Blue, Self::Purple, Self::Yellow, Self::Grey][color as usize]
+    }
+}
+
+impl From<Thing> for Word {
+    fn from(thing: Thing) -> Self {
+        match thing {
+            Thing::Door => Self::Door,
+            Thing::Key => Self::Key,
+            Thing::Ball => Self::Ball,
+            Thing::Box => Self::Box,
+            _ => Self::Object,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Sentence(Vec<u8>);
+
+impl Sentence {
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn say(&mut self, words: &[Word]) {
+        self.0.extend(words.iter().map(|&word| word as u8 + 1));
+    }
+
+    /// The words, numbered from 1.
+    pub fn numbers(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl fmt::Display for Sentence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, &number) in self.0.iter().enumerate() {
+            let text = TEXTS[usize::from(number) - 1];
+            write!(f, "{}{text}", if position == 0 || text == "," { "" } else { " " })?;
+        }
+        Ok(())
+    }
+}
