@@ -1,0 +1,109 @@
+use std::ops::Range;
+
+use ndarray::{ArrayView1, ArrayView2};
+
+use crate::HeadSpecs;
+
+/// Labels, their presence and the predictions made while acting. Row `env * steps + step` is one frame.
+#[derive(Clone, Debug)]
+pub struct LabelBatch {
+    pub(crate) specs: HeadSpecs,
+    pub(crate) rows: usize,
+    pub(crate) heads: Vec<HeadRows>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct HeadRows {
+    pub labels: Vec<f32>,
+    pub present: Vec<bool>,
+    pub predictions: Vec<f32>,
+    /// The count that this head's loss is a mean over: the labels present in the whole minibatch.
+    pub total: usize,
+}
+
+impl LabelBatch {
+    /// A batch in which every label is missing.
+    pub(crate) fn missing(specs: &HeadSpecs, rows: usize) -> Self {
+        let heads = specs.iter().map(|head| HeadRows {
+            labels: vec![0.0; rows * head.kind.values()],
+            present: vec![false; rows],
+            predictions: vec![0.0; rows * head.kind.outputs()],
+            total: 0,
+        });
+        Self { specs: specs.clone(), rows, heads: heads.collect() }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// A head's labels, a row for each frame. Those that are not [`LabelBatch::present`] mean nothing.
+    pub fn labels(&self, head: &str) -> Option<ArrayView2<'_, f32>> {
+        let index = self.index(head)?;
+        ArrayView2::from_shape((self.rows, self.specs[index].kind.values()), &self.heads[index].labels).ok()
+    }
+
+    pub fn present(&self, head: &str) -> Option<ArrayView1<'_, bool>> {
+        Some(ArrayView1::from(&self.heads[self.index(head)?].present))
+    }
+
+    /// A head's predictions while acting: logits for the binary and multiclass kinds, and the label's own
+    /// units for the continuous ones.
+    pub fn predictions(&self, head: &str) -> Option<ArrayView2<'_, f32>> {
+        let index = self.index(head)?;
+        ArrayView2::from_shape((self.rows, self.specs[index].kind.outputs()), &self.heads[index].predictions)
+            .ok()
+    }
+
+    fn index(&self, name: &str) -> Option<usize> {
+        self.specs.iter().position(|head| self.specs.key(head) == name || head.full_name() == name)
+    }
+
+    /// The minibatch of these rows.
+    pub fn select(&self, rows: &[usize]) -> Self {
+        self.select_shard(rows, 0..rows.len())
+    }
+
+    /// The part `rows[shard]` of a minibatch. The losses of all its parts add up to the minibatch's loss.
+    pub fn select_shard(&self, rows: &[usize], shard: Range<usize>) -> Self {
+        fn gather<T: Copy>(values: &[T], width: usize, rows: &[usize]) -> Vec<T> {
+            if width == 1 {
+                return rows.iter().map(|&row| values[row]).collect();
+            }
+            let mut gathered = Vec::with_capacity(rows.len() * width);
+            rows.iter().for_each(|&row| gathered.extend_from_slice(&values[row * width..][..width]));
+            gathered
+        }
+        let own = &rows[shard];
+        let heads = self.specs.iter().zip(&self.heads).map(|(spec, head)| HeadRows {
+            labels: gather(&head.labels, spec.kind.values(), own),
+            present: gather(&head.present, 1, own),
+            predictions: gather(&head.predictions, spec.kind.outputs(), own),
+            total: rows.iter().filter(|&&row| head.present[row]).count(),
+        });
+        Self { specs: self.specs.clone(), rows: own.len(), heads: heads.collect() }
+    }
+
+    /// Adds the rows of a batch for the same heads, such as that of further environments.
+    pub fn append(&mut self, other: &Self) {
+        assert_eq!(self.specs, other.specs, "the batches are for different heads");
+        self.rows += other.rows;
+        for (head, other) in self.heads.iter_mut().zip(&other.heads) {
+            head.labels.extend_from_slice(&other.labels);
+            head.present.extend_from_slice(&other.present);
+            head.predictions.extend_from_slice(&other.predictions);
+            head.total += other.total;
+        }
+    }
+}
+
+impl HeadRows {
+    /// One of the `width` numbers of each label that is present.
+    pub fn column(&self, column: usize, width: usize) -> impl Iterator<Item = f32> + Clone {
+        self.labels
+            .chunks(width)
+            .zip(&self.present)
+            .filter(|&(_, &present)| present)
+            .map(move |(label, _)| label[column])
+    }
+}

@@ -1,0 +1,189 @@
+use std::collections::BTreeSet;
+
+use auxrl_core::{Kind, Value};
+use auxrl_nn::math::sigmoid;
+
+use crate::{HeadSpecs, LabelBatch, LabelSource, Predictions, Timing};
+
+#[derive(Debug, thiserror::Error)]
+pub enum CollectError {
+    #[error("the label of the head `{head}` in environment {env} at step {step} {problem}")]
+    Label { head: String, env: usize, step: usize, problem: String },
+    #[error("the labels of the head `{head}` at step {step} are for {found} environments, not {expected}")]
+    Environments { head: String, step: usize, found: usize, expected: usize },
+    #[error("the predictions at step {step} have the shape {found:?}, not {expected:?}")]
+    Predictions { step: usize, found: [usize; 2], expected: [usize; 2] },
+    #[error("step {step} is outside a rollout of {steps} steps")]
+    Step { step: usize, steps: usize },
+    #[error("`{call}` was not called for step {step}")]
+    Unrecorded { call: &'static str, step: usize },
+    #[error("the key `{head}` never arrived; the keys seen are [{}]", seen.join(", "))]
+    NeverArrived { head: String, seen: Vec<String> },
+}
+
+/// Gathers labels and predictions step by step, for all environments at once, and hands them back
+/// environment by environment.
+pub struct ExtraInfoCollector {
+    batch: LabelBatch,
+    steps: usize,
+    envs: usize,
+    first_env: usize,
+    /// For each step, whether `record` and `record_after` have been called.
+    recorded: Vec<[bool; 2]>,
+    /// For each head, whether its key has ever been there.
+    arrived: Vec<bool>,
+    names_seen: BTreeSet<String>,
+}
+
+impl ExtraInfoCollector {
+    pub fn new(specs: &HeadSpecs, steps: usize, envs: usize) -> Self {
+        Self {
+            batch: LabelBatch::missing(specs, steps * envs),
+            steps,
+            envs,
+            first_env: 0,
+            recorded: vec![[false; 2]; steps],
+            arrived: vec![false; specs.len()],
+            names_seen: BTreeSet::new(),
+        }
+    }
+
+    /// Numbers environments from `first_env` in errors, for a collector that serves only some of them.
+    pub fn numbered_from(self, first_env: usize) -> Self {
+        Self { first_env, ..self }
+    }
+
+    /// Records the labels that came with the observations being acted on, and the predictions from those.
+    pub fn record(
+        &mut self,
+        step: usize,
+        labels: &(impl LabelSource + ?Sized),
+        predictions: &Predictions,
+    ) -> Result<(), CollectError> {
+        let outputs = predictions.matrix();
+        let (found, expected) =
+            ([outputs.rows(), outputs.columns()], [self.envs, self.batch.specs.outputs()]);
+        if found != expected {
+            return Err(CollectError::Predictions { step, found, expected });
+        }
+        self.read(step, labels, false)?;
+        for ((spec, columns), head) in self.batch.specs.with_columns().zip(&mut self.batch.heads) {
+            for (env, outputs) in outputs.values().chunks(found[1]).enumerate() {
+                let stored =
+                    &mut head.predictions[(env * self.steps + step) * columns.len()..][..columns.len()];
+                stored.copy_from_slice(&outputs[columns.clone()]);
+                match spec.kind {
+                    Kind::Binary | Kind::Multiclass(_) => {}
+                    Kind::Continuous01 => stored[0] = sigmoid(stored[0]),
+                    Kind::Continuous(_) => {
+                        for (value, units) in stored.iter_mut().zip(&predictions.units[columns.clone()]) {
+                            *value = units.offset + units.scale * *value;
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Records what the step's actions brought, before any environment is reset. Only `@next` and outcome
+    /// heads read it, and without those it can be left out.
+    pub fn record_after(
+        &mut self,
+        step: usize,
+        labels: &(impl LabelSource + ?Sized),
+    ) -> Result<(), CollectError> {
+        self.read(step, labels, true)
+    }
+
+    /// Hands over the rollout's batch, and is then ready for the next.
+    ///
+    /// A key that has never been there is taken for a misspelling. Give a label that can be absent for a
+    /// whole rollout as [`Value::Missing`].
+    pub fn finish(&mut self) -> Result<LabelBatch, CollectError> {
+        let specs = self.batch.specs.clone();
+        let needs_after = specs.iter().any(|head| head.timing != Timing::Now);
+        for (step, &[before, after]) in self.recorded.iter().enumerate() {
+            if !before || (needs_after && !after) {
+                return Err(CollectError::Unrecorded {
+                    call: if before { "record_after" } else { "record" },
+                    step,
+                });
+            }
+        }
+        if let Some(index) = self.arrived.iter().position(|arrived| !arrived) {
+            let seen = self.names_seen.iter().cloned().collect();
+            return Err(CollectError::NeverArrived { head: specs[index].name.clone(), seen });
+        }
+        self.recorded.fill([false; 2]);
+        let mut batch =
+            std::mem::replace(&mut self.batch, LabelBatch::missing(&specs, self.steps * self.envs));
+        for head in &mut batch.heads {
+            head.total = head.present.iter().filter(|&&present| present).count();
+        }
+        Ok(batch)
+    }
+
+    fn read(
+        &mut self,
+        step: usize,
+        labels: &(impl LabelSource + ?Sized),
+        after: bool,
+    ) -> Result<(), CollectError> {
+        let recorded = self.recorded.get_mut(step).ok_or(CollectError::Step { step, steps: self.steps })?;
+        recorded[usize::from(after)] = false;
+        let heads = self.batch.specs.iter().zip(&mut self.batch.heads).zip(&mut self.arrived);
+        for ((spec, head), arrived) in heads.filter(|((spec, _), _)| (spec.timing != Timing::Now) == after) {
+            if let Some(found) = labels.environments(&spec.name).filter(|&found| found != self.envs) {
+                return Err(CollectError::Environments {
+                    head: spec.full_name(),
+                    step,
+                    found,
+                    expected: self.envs,
+                });
+            }
+            for env in 0..self.envs {
+                let (row, width, value) =
+                    (env * self.steps + step, spec.kind.values(), labels.get(&spec.name, env));
+                *arrived |= value.is_some();
+                let stored = store(
+                    value.unwrap_or(Value::Missing),
+                    spec.kind,
+                    &mut head.labels[row * width..][..width],
+                );
+                head.present[row] = stored.map_err(|problem| CollectError::Label {
+                    head: spec.full_name(),
+                    env: self.first_env + env,
+                    step,
+                    problem,
+                })?;
+            }
+        }
+        if self.arrived.contains(&false) {
+            self.names_seen.extend(labels.names());
+        }
+        recorded[usize::from(after)] = true;
+        Ok(())
+    }
+}
+
+/// Checks a label and copies it. Tells whether it is present, or what is wrong with it.
+fn store(value: Value, kind: Kind, stored: &mut [f32]) -> Result<bool, String> {
+    let numbers = match &value {
+        Value::Missing => return Ok(false),
+        Value::Number(number) => std::slice::from_ref(number),
+        Value::Numbers(numbers) => numbers,
+        Value::Text(_) => return Err("is text, not a number".into()),
+        Value::Map(_) => return Err("is a map, not a number".into()),
+    };
+    if numbers.len() != stored.len() {
+        return Err(format!("has {} numbers, where {kind} takes {}", numbers.len(), stored.len()));
+    }
+    for (stored, &number) in stored.iter_mut().zip(numbers) {
+        if !kind.admits(number) {
+            return Err(format!("is {number}, where {kind} takes {}", kind.range()));
+        }
+        *stored = number;
+    }
+    Ok(true)
+}

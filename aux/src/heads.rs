@@ -1,0 +1,194 @@
+use auxrl_core::{Kind, Moments, seeds};
+use auxrl_nn::{Linear, Matrix, init};
+use burn::module::{
+    Content, Devices, Module, ModuleDisplay, ModuleDisplayDefault, ModuleMapper, ModuleVisitor, Param,
+};
+use burn::tensor::{Device, Tensor};
+
+use crate::{HeadSpecs, LabelBatch};
+
+/// A linear layer for each head. As a burn module, it names each head's parameters after the head.
+#[derive(Clone, Debug)]
+pub struct Heads {
+    specs: HeadSpecs,
+    heads: Vec<Head>,
+}
+
+#[derive(Module, Debug)]
+struct Head {
+    linear: Linear,
+    /// Of a continuous head's labels so far: rows of counts, means and deviations. They are not learnt.
+    statistics: Option<Param<Tensor<2>>>,
+}
+
+/// The heads' raw outputs, side by side, with a row for each frame.
+#[derive(Clone, Debug)]
+pub struct Predictions {
+    pub(crate) outputs: Tensor<2>,
+    /// For each column.
+    pub(crate) units: Vec<Units>,
+}
+
+/// What turns a continuous head's output into its label's units.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Units {
+    pub offset: f32,
+    pub scale: f32,
+}
+
+impl Predictions {
+    /// Outputs of layers of your own, before any sigmoid, and in the labels' own units.
+    pub fn new(outputs: Tensor<2>) -> Self {
+        Self { units: vec![Units { offset: 0.0, scale: 1.0 }; outputs.dims()[1]], outputs }
+    }
+
+    pub fn outputs(&self) -> &Tensor<2> {
+        &self.outputs
+    }
+
+    pub(crate) fn matrix(&self) -> Matrix {
+        Matrix::of(self.outputs.clone())
+    }
+}
+
+impl Heads {
+    /// Heads on `features` numbers. A head's weights depend on `seed` and on itself, never on the others.
+    pub fn new(specs: &HeadSpecs, features: usize, seed: u64) -> Self {
+        let heads = specs.iter().map(|spec| {
+            let (outputs, stream) =
+                (spec.kind.outputs(), &mut seeds::stream(seed, &format!("head {}", spec.full_name()), &[]));
+            let statistics = || init::parameter(Matrix::zeros(3, outputs)).set_require_grad(false);
+            Head {
+                linear: Linear::new(features, outputs, 0.1, stream),
+                statistics: matches!(spec.kind, Kind::Continuous(_)).then(statistics),
+            }
+        });
+        Self { specs: specs.clone(), heads: heads.collect() }
+    }
+
+    pub fn specs(&self) -> &HeadSpecs {
+        &self.specs
+    }
+
+    /// From features, `[frames, features]`.
+    pub fn forward(&self, features: Tensor<2>) -> Predictions {
+        self.joined()(features)
+    }
+
+    /// [`Heads::forward`], with the layers joined into one beforehand, for all the steps of a rollout.
+    pub fn joined(&self) -> impl Fn(Tensor<2>) -> Predictions + use<> {
+        let join = |part: fn(&Linear) -> Tensor<2>| {
+            Tensor::cat(self.heads.iter().map(|head| part(&head.linear)).collect(), 1)
+        };
+        let layer = (!self.heads.is_empty())
+            .then(|| (join(|linear| linear.weight.val()), join(|linear| linear.bias.val())));
+        let units: Vec<Units> = self.heads.iter().flat_map(Head::moments).map(Units::of).collect();
+        move |features| {
+            let outputs = match layer.clone() {
+                Some((weight, bias)) => Linear::affine(features, weight, bias),
+                None => Tensor::zeros([features.dims()[0], 0], &features.device()),
+            };
+            Predictions { outputs, units: units.clone() }
+        }
+    }
+
+    /// Moves each continuous head's offset and scale to the mean and deviation of its labels so far. Call it
+    /// once for each batch collected; without it, those heads work in their labels' own units.
+    pub fn adapt(&mut self, batch: &LabelBatch) {
+        assert_eq!(self.specs, batch.specs, "the batch is for other heads");
+        for (head, rows) in self.heads.iter_mut().zip(&batch.heads) {
+            let Some(statistics) = head.statistics.clone() else { continue };
+            let mut moments = head.moments();
+            let width = moments.len();
+            moments
+                .iter_mut()
+                .enumerate()
+                .for_each(|(column, all)| all.merge(Moments::of(rows.column(column, width))));
+            let parts: [fn(&Moments) -> f64; 3] = [|all| all.count, |all| all.mean, Moments::deviation];
+            let values = parts.iter().flat_map(|part| moments.iter().map(|all| part(all) as f32)).collect();
+            head.statistics =
+                Some(statistics.map(|old| Matrix::new(values, 3, width).into_tensor(&old.device())));
+        }
+    }
+
+    fn map_heads(self, change: impl FnMut(Head) -> Head) -> Self {
+        Self { heads: self.heads.into_iter().map(change).collect(), specs: self.specs }
+    }
+}
+
+impl Head {
+    /// For each output.
+    fn moments(&self) -> Vec<Moments> {
+        let Some(statistics) = &self.statistics else {
+            return vec![Moments::default(); self.linear.outputs()];
+        };
+        let statistics = Matrix::of(statistics.val());
+        let column = |column: usize| {
+            let [count, mean, deviation] = [0, 1, 2].map(|row| f64::from(statistics.row(row)[column]));
+            Moments { count, mean, variance: deviation * deviation }
+        };
+        (0..statistics.columns()).map(column).collect()
+    }
+}
+
+impl Units {
+    fn of(labels: Moments) -> Self {
+        let deviation = labels.deviation() as f32;
+        Self { offset: labels.mean as f32, scale: if deviation.is_normal() { deviation } else { 1.0 } }
+    }
+}
+
+impl Module for Heads {
+    fn visit<V: ModuleVisitor>(&self, visitor: &mut V) {
+        for (spec, head) in self.specs.iter().zip(&self.heads) {
+            let key = self.specs.key(spec);
+            visitor.enter_module(&key, "Struct:Heads");
+            head.visit(visitor);
+            visitor.exit_module(&key, "Struct:Heads");
+        }
+    }
+
+    fn map<M: ModuleMapper>(self, mapper: &mut M) -> Self {
+        let heads = self.specs.iter().zip(self.heads).map(|(spec, head)| {
+            let key = self.specs.key(spec);
+            mapper.enter_module(&key, "Struct:Heads");
+            let head = head.map(mapper);
+            mapper.exit_module(&key, "Struct:Heads");
+            head
+        });
+        Self { heads: heads.collect(), specs: self.specs }
+    }
+
+    fn collect_devices(&self, devices: Devices) -> Devices {
+        self.heads.collect_devices(devices)
+    }
+
+    fn fork(self, device: &Device) -> Self {
+        self.map_heads(|head| head.fork(device))
+    }
+
+    fn to_device(self, device: &Device) -> Self {
+        self.map_heads(|head| head.to_device(device))
+    }
+
+    fn train(self) -> Self {
+        self.map_heads(Module::train)
+    }
+
+    fn valid(&self) -> Self {
+        Self { specs: self.specs.clone(), heads: self.heads.valid() }
+    }
+
+    fn materialize(self) -> Self {
+        self.map_heads(Module::materialize)
+    }
+}
+
+impl ModuleDisplayDefault for Heads {
+    fn content(&self, content: Content) -> Option<Content> {
+        let heads = self.specs.iter().zip(&self.heads);
+        heads.fold(content, |content, (spec, head)| content.add(&self.specs.key(spec), head)).optional()
+    }
+}
+
+impl ModuleDisplay for Heads {}

@@ -1,0 +1,50 @@
+//! Auxiliary supervision for any algorithm: heads that predict an environment's side information.
+//!
+//! [`ExtraInfoCollector`] gathers labels and predictions while acting. [`SupervisedLossUpdater`] turns them
+//! into a loss to add to the algorithm's own, and into metrics.
+//!
+//! ```
+//! use std::collections::HashMap;
+//!
+//! use auxrl_aux::{ExtraInfoCollector, HeadSpecs, Heads, SupervisedLossUpdater, Value};
+//! use burn::module::Module;
+//! use burn::tensor::{Device, Tensor};
+//!
+//! let (steps, envs, width) = (4, 2, 16);
+//! let specs: HeadSpecs = "near_wall:binary=0.5,room:multiclass4".parse()?;
+//! let mut heads = Heads::new(&specs, width, 0).train();
+//! let mut collector = ExtraInfoCollector::new(&specs, steps, envs);
+//! let mut updater = SupervisedLossUpdater::new(&specs);
+//! // Your network's last hidden layer, with a row for each frame.
+//! let features = |rows: usize| Tensor::<2>::ones([rows, width], &Device::flex().autodiff());
+//!
+//! for step in 0..steps {
+//!     let info = HashMap::from([("near_wall", Value::from(step == 0)), ("room", 3.into())]);
+//!     collector.record(step, &vec![info; envs], &heads.forward(features(envs)))?;
+//! }
+//! let batch = collector.finish()?;
+//! heads.adapt(&batch);
+//!
+//! let rows = [0, 1, 2, 3];
+//! let loss = updater.loss(&heads.forward(features(rows.len())), &batch.select(&rows));
+//! let gradients = loss.backward();
+//! assert_eq!(updater.take_metrics()["aux/near_wall/prevalence"], 0.25);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod batch;
+mod collector;
+mod heads;
+mod loss;
+mod source;
+mod spec;
+mod tally;
+mod updater;
+
+pub use auxrl_core::{Kind, Metrics, Value};
+pub use batch::LabelBatch;
+pub use collector::{CollectError, ExtraInfoCollector};
+pub use heads::{Heads, Predictions};
+pub use source::{Columns, LabelSource};
+pub use spec::{HeadSpec, HeadSpecs, SpecError, Timing};
+pub use updater::SupervisedLossUpdater;

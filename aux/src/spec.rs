@@ -1,0 +1,171 @@
+//! Which heads there are, and the notation `NAME[:KIND][@next][=COEF]`.
+
+use std::ops::{Deref, Range};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use auxrl_core::names::suggest;
+use auxrl_core::{Kind, KindError, LabelSpec};
+
+/// Which label a prediction from the observation acted on is held to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// That observation's.
+    Now,
+    /// The following observation's: at an episode's end its last, never the next episode's first.
+    Next,
+    /// One that is known only once the action is taken.
+    Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HeadSpec {
+    /// The label's name.
+    pub name: String,
+    pub kind: Kind,
+    pub timing: Timing,
+    pub coefficient: f32,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SpecError {
+    #[error("cannot read the head `{0}`; write NAME[:KIND][@next][=COEF], with commas between heads")]
+    Syntax(String),
+    #[error(transparent)]
+    UnknownKind(#[from] KindError),
+    #[error("the head `{name}` has the coefficient `{value}`; it must be a finite number, 0 or more")]
+    Coefficient { name: String, value: String },
+    #[error("the head `{0}` is given twice")]
+    Repeated(String),
+    #[error("this environment has no label `{name}`; {suggestion}")]
+    UnknownLabel { name: String, suggestion: String },
+    #[error("the head `{0}` needs a kind, as in `{0}:binary`")]
+    NoKind(String),
+    #[error("the label `{name}` is {declared}, which a {asked} head cannot predict")]
+    WrongKind { name: String, declared: Kind, asked: Kind },
+    #[error(
+        "the head `{0}` has too few outputs: a multiclass head needs two, and a continuous one needs one"
+    )]
+    TooSmall(String),
+    #[error("`{0}` is the outcome of the action taken, so it cannot have `@next`")]
+    NextOutcome(String),
+}
+
+impl HeadSpec {
+    /// Reads one head. Where labels are `declared`, it must be one of them.
+    fn parse(text: &str, declared: Option<&[LabelSpec]>) -> Result<Self, SpecError> {
+        fn split(text: &str, mark: char) -> (&str, Option<&str>) {
+            text.split_once(mark)
+                .map_or((text.trim(), None), |(before, after)| (before.trim(), Some(after.trim())))
+        }
+        let (rest, coefficient) = split(text, '=');
+        let (rest, next) = split(rest, '@');
+        let (name, kind) = split(rest, ':');
+        if name.is_empty() || next.is_some_and(|next| !next.eq_ignore_ascii_case("next")) {
+            return Err(SpecError::Syntax(text.trim().into()));
+        }
+        let kind = kind.map(Kind::from_str).transpose()?;
+        let coefficient = coefficient.map_or(Ok(1.0), |value| {
+            value.parse().map_err(|_| SpecError::Coefficient { name: name.into(), value: value.into() })
+        })?;
+        let timing = if next.is_some() { Timing::Next } else { Timing::Now };
+        let Some(declared) = declared else {
+            let kind = kind.ok_or_else(|| SpecError::NoKind(name.into()))?;
+            return Ok(Self { name: name.into(), kind, timing, coefficient });
+        };
+        let exact = declared.iter().find(|label| label.name == name);
+        let label = exact.or_else(|| declared.iter().find(|label| label.name.eq_ignore_ascii_case(name)));
+        let label = label.ok_or_else(|| SpecError::UnknownLabel {
+            name: name.into(),
+            suggestion: suggest(name, declared.iter().map(|label| label.name.as_str())),
+        })?;
+        let (name, kind) = (label.name.clone(), kind.unwrap_or(label.kind));
+        match (label.outcome, timing) {
+            _ if !kind.covers(label.kind) => {
+                Err(SpecError::WrongKind { name, declared: label.kind, asked: kind })
+            }
+            (true, Timing::Next) => Err(SpecError::NextOutcome(name)),
+            (true, _) => Ok(Self { name, kind, timing: Timing::Outcome, coefficient }),
+            (false, _) => Ok(Self { name, kind, timing, coefficient }),
+        }
+    }
+
+    /// The name, with `@next` where the head has it.
+    pub fn full_name(&self) -> String {
+        format!("{}{}", self.name, if self.timing == Timing::Next { "@next" } else { "" })
+    }
+}
+
+/// A checked list of heads, cheap to clone. Their outputs lie side by side, in this order.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HeadSpecs(Arc<[HeadSpec]>);
+
+impl HeadSpecs {
+    pub fn new(heads: Vec<HeadSpec>) -> Result<Self, SpecError> {
+        let mut names = std::collections::HashSet::new();
+        for head in &heads {
+            if !(head.coefficient.is_finite() && head.coefficient >= 0.0) {
+                return Err(SpecError::Coefficient {
+                    name: head.name.clone(),
+                    value: head.coefficient.to_string(),
+                });
+            }
+            if matches!(head.kind, Kind::Multiclass(0 | 1) | Kind::Continuous(0)) {
+                return Err(SpecError::TooSmall(head.name.clone()));
+            }
+            if !names.insert(head.full_name()) {
+                return Err(SpecError::Repeated(head.full_name()));
+            }
+        }
+        Ok(Self(heads.into()))
+    }
+
+    /// Reads heads separated by commas, for an environment with these labels, which supply the kinds.
+    pub fn for_labels(text: &str, declared: &[LabelSpec]) -> Result<Self, SpecError> {
+        Self::parse(text, Some(declared))
+    }
+
+    fn parse(text: &str, declared: Option<&[LabelSpec]>) -> Result<Self, SpecError> {
+        let heads = text.split(',').filter(|head| !head.trim().is_empty());
+        Self::new(heads.map(|head| HeadSpec::parse(head, declared)).collect::<Result<_, _>>()?)
+    }
+
+    /// The numbers that all the heads put out for one frame.
+    pub fn outputs(&self) -> usize {
+        self.iter().map(|head| head.kind.outputs()).sum()
+    }
+
+    /// Each head, with its columns among the outputs.
+    pub fn with_columns(&self) -> impl Iterator<Item = (&HeadSpec, Range<usize>)> {
+        self.iter().scan(0, |end, head| {
+            *end += head.kind.outputs();
+            Some((head, *end - head.kind.outputs()..*end))
+        })
+    }
+
+    /// What a head is called in tags and weights: its label's name, and `NAME@next` only where another head
+    /// has the same label.
+    pub fn key(&self, head: &HeadSpec) -> String {
+        match self.iter().filter(|other| other.name == head.name).count() {
+            1 => head.name.clone(),
+            _ => head.full_name(),
+        }
+    }
+}
+
+impl Deref for HeadSpecs {
+    type Target = [HeadSpec];
+
+    fn deref(&self) -> &[HeadSpec] {
+        &self.0
+    }
+}
+
+/// Reads heads separated by commas, each with its kind.
+impl FromStr for HeadSpecs {
+    type Err = SpecError;
+
+    fn from_str(text: &str) -> Result<Self, SpecError> {
+        Self::parse(text, None)
+    }
+}

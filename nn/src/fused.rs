@@ -1,0 +1,173 @@
+//! Joins hand-written kernels to burn's automatic differentiation.
+
+use std::fmt;
+
+use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
+use burn::backend::autodiff::grads::Gradients;
+use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
+use burn::backend::{Autodiff, Flex};
+use burn::tensor::{Device, Tensor};
+
+use crate::Matrix;
+
+/// An operation on `N` tensors that the default device runs as one kernel each way.
+pub trait Fused<const N: usize>: Send + Sized + 'static {
+    /// The operation's definition. Other devices run it, and tests hold the kernels to it.
+    fn plain(&self, inputs: [Tensor<2>; N]) -> Output<Tensor<2>>;
+
+    /// May keep in `self` what [`Fused::backward`] needs.
+    fn forward(&mut self, inputs: &[Matrix; N]) -> Output<Matrix>;
+
+    /// The gradient of each input, given that of the output. It is `None` for a constant input.
+    fn backward(&self, inputs: &[Matrix; N], output: &Matrix, gradient: Matrix) -> [Option<Matrix>; N];
+
+    fn apply(mut self, inputs: [Tensor<2>; N]) -> Output<Tensor<2>> {
+        let flex = Device::flex();
+        let device = inputs.iter().find(|input| input.is_autodiff()).unwrap_or(&inputs[0]).device();
+        if device.clone().without_autodiff() != flex {
+            return self.plain(inputs);
+        }
+        let matrices = inputs.clone().map(Matrix::of);
+        let Output { value, carry } = self.forward(&matrices);
+        let carry = carry.map(|carry| carry.into_tensor(&flex));
+        if !device.is_autodiff() {
+            return Output { value: value.into_tensor(&flex), carry };
+        }
+        let nodes = inputs.map(|input| {
+            let tracked = input.autodiff().try_into_primitive::<Autodiff<Flex>>();
+            tracked.expect("fused operations run without gradient checkpointing").node()
+        });
+        let primitive = value.clone().into_primitive();
+        let node = Node { operation: self, inputs: matrices, output: value };
+        let tracked = match node.prepare::<NoCheckpointing>(nodes).compute_bound().stateful() {
+            OpsKind::Tracked(prepared) => prepared.finish((), primitive),
+            OpsKind::UnTracked(prepared) => prepared.finish(primitive),
+        };
+        Output { value: Tensor::from_primitive::<Autodiff<Flex>>(tracked), carry }
+    }
+}
+
+pub struct Output<T> {
+    pub value: T,
+    /// A second result that no gradient flows through: a recurrent core's last state.
+    pub carry: Option<T>,
+}
+
+impl<T> From<T> for Output<T> {
+    fn from(value: T) -> Self {
+        Self { value, carry: None }
+    }
+}
+
+/// An applied operation in the graph.
+struct Node<F, const N: usize> {
+    operation: F,
+    inputs: [Matrix; N],
+    output: Matrix,
+}
+
+impl<F, const N: usize> fmt::Debug for Node<F, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(std::any::type_name::<F>())
+    }
+}
+
+impl<F: Fused<N>, const N: usize> Backward<Flex, N> for Node<F, N> {
+    type State = ();
+
+    fn backward(self, ops: Ops<(), N>, gradients: &mut Gradients, _: &mut Checkpointer) {
+        let gradient = Matrix::from_primitive(gradients.consume::<Flex>(&ops.node));
+        let of_inputs = self.operation.backward(&self.inputs, &self.output, gradient);
+        for (parent, gradient) in ops.parents.into_iter().zip(of_inputs) {
+            if let (Some(parent), Some(gradient)) = (parent, gradient) {
+                gradients.register::<Flex>(parent.id, gradient.into_primitive());
+            }
+        }
+    }
+}
+
+/// A scalar loss of `outputs` whose `value` and `gradient` were worked out together, in one pass.
+pub fn loss(outputs: Tensor<2>, value: f32, gradient: Matrix) -> Tensor<1> {
+    KnownLoss { value, gradient }.apply([outputs]).value.reshape([1])
+}
+
+struct KnownLoss {
+    value: f32,
+    gradient: Matrix,
+}
+
+impl Fused<1> for KnownLoss {
+    fn plain(&self, [outputs]: [Tensor<2>; 1]) -> Output<Tensor<2>> {
+        let gradient = self.gradient.clone().into_tensor(&outputs.device());
+        (((outputs.clone() - outputs.detach()) * gradient).sum() + self.value).reshape([1, 1]).into()
+    }
+
+    fn forward(&mut self, _: &[Matrix; 1]) -> Output<Matrix> {
+        Matrix::new(vec![self.value], 1, 1).into()
+    }
+
+    fn backward(&self, _: &[Matrix; 1], _: &Matrix, gradient: Matrix) -> [Option<Matrix>; 1] {
+        let (mut scaled, factor) = (self.gradient.clone(), gradient.values()[0]);
+        if factor != 1.0 {
+            scaled.values_mut().iter_mut().for_each(|value| *value *= factor);
+        }
+        [Some(scaled)]
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod testing {
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+    use crate::init;
+
+    pub fn seeded(cases: u32) -> Config {
+        Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
+    }
+
+    pub fn assert_close(got: &Matrix, want: &Matrix, what: &str) {
+        assert_eq!((got.rows(), got.columns()), (want.rows(), want.columns()), "{what}");
+        let size = want.values().iter().fold(1.0_f32, |most, value| most.max(value.abs()));
+        for (got, want) in got.values().iter().zip(want.values()) {
+            assert!((got - want).abs() <= 2e-4 * size, "{what}: {got}, not {want}");
+        }
+    }
+
+    /// Holds the kernels to the plain definition on random inputs, of which the first `tracked` have
+    /// gradients.
+    pub fn assert_matches_plain<F: Fused<N>, const N: usize>(
+        operation: impl Fn() -> F,
+        shapes: [[usize; 2]; N],
+        tracked: usize,
+    ) {
+        let device = Device::flex().autodiff();
+        let random = |[rows, columns]: [usize; 2], index: usize| {
+            let mut stream = auxrl_core::seeds::stream(0, "test", &[index as u64]);
+            init::normal(rows, columns, 0.5, &mut stream).into_tensor(&device)
+        };
+        let results = [true, false].map(|fused| {
+            let inputs: [_; N] = std::array::from_fn(|i| random(shapes[i], i).set_require_grad(i < tracked));
+            let output =
+                if fused { operation().apply(inputs.clone()) } else { operation().plain(inputs.clone()) };
+            let gradients = (output.value.clone() * random(output.value.dims(), N)).sum().backward();
+            let gradients = inputs[..tracked].iter().map(|input| input.grad(&gradients).unwrap());
+            [output.value]
+                .into_iter()
+                .chain(output.carry)
+                .chain(gradients)
+                .map(Matrix::of)
+                .collect::<Vec<_>>()
+        });
+        assert_eq!(results[0].len(), results[1].len());
+        for (index, (got, want)) in results[0].iter().zip(&results[1]).enumerate() {
+            assert_close(got, want, &format!("result {index}"));
+        }
+    }
+
+    #[test]
+    fn a_known_loss_matches_its_definition() {
+        let gradient = Matrix::new(vec![1.0, -2.0, 0.5, 0.0, 3.0, 4.0], 2, 3);
+        assert_matches_plain(|| KnownLoss { value: 1.5, gradient: gradient.clone() }, [[2, 3]], 1);
+    }
+}

@@ -1,0 +1,27 @@
+//! Networks on burn, and what makes them fast on a processor: fused operations and a fused optimiser.
+//!
+//! Tensors here have rank 2, with one row for each frame. Frames are ordered sequence by sequence: row
+//! `s * steps + t` is step `t` of sequence `s`.
+
+mod adam;
+mod cores;
+mod encoder;
+pub mod fused;
+pub mod init;
+mod linear;
+pub mod math;
+mod matmul;
+mod matrix;
+mod mission;
+mod network;
+mod norm;
+mod view;
+mod weights;
+
+pub use adam::{Adam, Gradients, NotFinite};
+pub use cores::CoreKind;
+pub use linear::Linear;
+pub use matrix::Matrix;
+pub use mission::MissionKind;
+pub use network::{Network, NetworkConfig, Sequences, StandardNetwork};
+pub use weights::{Weight, Weights, WeightsError, trainable_count};

@@ -1,0 +1,80 @@
+use auxrl_core::seeds::Stream;
+use auxrl_core::{ObservationSpace, Observations};
+use burn::module::{Module, ModuleDisplay};
+use burn::tensor::Tensor;
+
+use crate::cores::{Core, CoreKind};
+use crate::encoder::Encoder;
+use crate::{Linear, MissionKind};
+
+/// Sequences of equal length, one after another.
+#[derive(Clone, Copy)]
+pub struct Sequences<'a> {
+    pub observations: &'a Observations,
+    /// For each frame, whether it is the first of its episode. Memory must be cleared before such a frame.
+    pub starts: &'a [bool],
+    pub steps: usize,
+}
+
+/// The body of an agent: any burn module that turns observations into features. The policy, the value and
+/// the auxiliary heads are linear layers on those.
+pub trait Network: Module + ModuleDisplay + Sync {
+    fn feature_size(&self) -> usize;
+
+    /// The numbers carried from one step to the next, or 0.
+    fn memory_size(&self) -> usize;
+
+    /// Takes the memory before each sequence, `[sequences, memory_size]`. Gives the features of each frame,
+    /// `[frames, feature_size]`, and the memory after each sequence.
+    fn forward(&self, input: Sequences, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NetworkConfig {
+    pub width: usize,
+    pub core: CoreKind,
+    pub mission: MissionKind,
+}
+
+impl NetworkConfig {
+    pub fn init(&self, space: ObservationSpace, stream: &mut Stream) -> StandardNetwork {
+        StandardNetwork {
+            encoder: Encoder::new(space, self.mission, self.width, stream),
+            hidden: Linear::new(self.width, self.width, 1.4, stream),
+            core: Core::new(self.core, self.width, stream),
+        }
+    }
+
+    /// Upper estimates of the numbers in the weights, and in one frame's activations and their gradients.
+    pub fn footprint(&self, space: ObservationSpace) -> (f64, f64) {
+        let (inputs, width) = (Encoder::inputs(space) as f64, self.width as f64);
+        ((inputs + 9.0 * width) * width, 3.0 * inputs + 28.0 * width)
+    }
+}
+
+/// An encoder, a recurrent core with a skip connection, and one hidden layer.
+#[derive(Module, Debug)]
+pub struct StandardNetwork {
+    encoder: Encoder,
+    core: Option<Core>,
+    hidden: Linear,
+}
+
+impl Network for StandardNetwork {
+    fn feature_size(&self) -> usize {
+        self.hidden.outputs()
+    }
+
+    fn memory_size(&self) -> usize {
+        self.core.as_ref().map_or(0, Core::memory_size)
+    }
+
+    fn forward(&self, input: Sequences, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
+        let encoded = self.encoder.forward(input.observations);
+        let (remembered, memory) = match &self.core {
+            Some(core) => core.forward(encoded, input, memory),
+            None => (encoded, memory),
+        };
+        (self.hidden.forward_relu(remembered), memory)
+    }
+}

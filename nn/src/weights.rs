@@ -1,0 +1,99 @@
+//! A module's parameters as plain named arrays.
+
+use std::collections::BTreeMap;
+
+use burn::module::{Module, ModuleMapper, ModuleVisitor, Param};
+use burn::tensor::Tensor;
+use serde::{Deserialize, Serialize};
+
+use crate::Matrix;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Weight {
+    pub shape: Vec<usize>,
+    pub values: Vec<f32>,
+}
+
+/// By the dotted path of each parameter in its module.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Weights(pub BTreeMap<String, Weight>);
+
+#[derive(Debug, thiserror::Error)]
+pub enum WeightsError {
+    #[error("the weights lack `{0}`")]
+    Missing(String),
+    #[error("`{name}` has the shape {stored:?}, where this network needs {needed:?}")]
+    Shape { name: String, stored: Vec<usize>, needed: Vec<usize> },
+}
+
+impl Weights {
+    pub fn of(module: &impl Module) -> Self {
+        let mut weights = Self::default();
+        for_each_parameter(module, |name, shape, _, values| {
+            weights.0.insert(name, Weight { shape, values: values.values().to_vec() });
+        });
+        weights
+    }
+
+    /// Gives each parameter of `module` the values of its name. Names that it lacks are ignored.
+    pub fn load_into<M: Module>(&self, module: &mut M) -> Result<(), WeightsError> {
+        let mut matrices = Vec::new();
+        for_each_parameter(module, |name, needed, _, _| {
+            matrices.push(match self.0.get(&name) {
+                Some(stored) if stored.shape == needed => {
+                    Ok(Matrix::new(stored.values.clone(), 1, stored.values.len()))
+                }
+                Some(stored) => Err(WeightsError::Shape { name, stored: stored.shape.clone(), needed }),
+                None => Err(WeightsError::Missing(name)),
+            });
+        });
+        replace_parameters(module, matrices.into_iter().collect::<Result<_, _>>()?);
+        Ok(())
+    }
+
+    pub fn are_finite(&self) -> bool {
+        self.0.values().all(|weight| weight.values.iter().all(|value| value.is_finite()))
+    }
+}
+
+/// How many numbers of a module are learnt.
+pub fn trainable_count(module: &impl Module) -> usize {
+    let mut count = 0;
+    for_each_parameter(&module.clone().train(), |_, _, trainable, values| {
+        count += if trainable { values.values().len() } else { 0 };
+    });
+    count
+}
+
+/// Calls `visit` with each parameter's name, its shape, whether it is tracked, and its values.
+pub(crate) fn for_each_parameter(module: &impl Module, visit: impl FnMut(String, Vec<usize>, bool, Matrix)) {
+    struct Visitor<F>(Vec<String>, F);
+    impl<F: FnMut(String, Vec<usize>, bool, Matrix)> ModuleVisitor for Visitor<F> {
+        fn enter_module(&mut self, name: &str, _: &str) {
+            self.0.push(name.into());
+        }
+
+        fn exit_module(&mut self, _: &str, _: &str) {
+            self.0.pop();
+        }
+
+        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+            self.1(self.0.join("."), param.dims().into(), param.is_require_grad(), Matrix::of(param.val()));
+        }
+    }
+    module.visit(&mut Visitor(Vec::new(), visit));
+}
+
+/// Replaces the values of a module's parameters, in the order in which they are visited.
+pub(crate) fn replace_parameters<M: Module>(module: &mut M, values: Vec<Matrix>) {
+    struct Mapper(std::vec::IntoIter<Matrix>);
+    impl ModuleMapper for Mapper {
+        fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+            let values = self.0.next().expect("a matrix for each parameter");
+            param.map(|old| {
+                values.into_shape(old.dims(), &old.device()).set_require_grad(old.is_require_grad())
+            })
+        }
+    }
+    *module = module.clone().map(&mut Mapper(values.into_iter()));
+}

@@ -1,0 +1,31 @@
+use auxrl_core::Moments;
+
+use crate::{Frame, PpoConfig};
+
+/// Generalised advantage estimation over one sequence. `last_value` is that of the observation after it.
+pub fn estimate(sequence: &mut [Frame], last_value: f32, config: &PpoConfig) {
+    let (mut next_value, mut next_advantage) = (last_value, 0.0);
+    for frame in sequence.iter_mut().rev() {
+        let ahead = config.discount * (next_value + config.gae_lambda * next_advantage);
+        frame.advantage = frame.reward + if frame.ends_episode { 0.0 } else { ahead } - frame.value;
+        (next_value, next_advantage) = (frame.value, frame.advantage);
+    }
+}
+
+/// Standardises advantages by those of a whole rollout.
+#[derive(Clone, Copy)]
+pub struct Normalizer {
+    mean: f32,
+    scale: f32,
+}
+
+impl Normalizer {
+    pub fn new(frames: &[Frame], floor: f32) -> Self {
+        let moments = Moments::of(frames.iter().map(|frame| frame.advantage));
+        Self { mean: moments.mean as f32, scale: (moments.deviation() as f32 + floor).max(1e-8) }
+    }
+
+    pub fn apply(self, advantage: f32) -> f32 {
+        (advantage - self.mean) / self.scale
+    }
+}

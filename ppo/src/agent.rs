@@ -1,0 +1,42 @@
+use auxrl_aux::{HeadSpecs, Heads};
+use auxrl_core::seeds;
+use auxrl_nn::{Linear, Matrix, Network, Sequences};
+use burn::module::Module;
+use burn::tensor::{Device, Tensor};
+
+/// A network, with the policy, the value and the auxiliary heads on its features.
+#[derive(Module, Debug)]
+pub struct Agent<N: Module> {
+    pub network: N,
+    /// A logit for each action, and then the value.
+    pub actor_critic: Linear,
+    pub aux: Heads,
+}
+
+pub(crate) struct Forward {
+    pub features: Tensor<2>,
+    pub actor_critic: Tensor<2>,
+    pub memory: Tensor<2>,
+}
+
+impl<N: Network> Agent<N> {
+    pub fn new(network: N, actions: usize, heads: &HeadSpecs, seed: u64) -> Self {
+        let features = network.feature_size();
+        let actor_critic =
+            Linear::new(features, actions + 1, 0.01, &mut seeds::stream(seed, "actor critic", &[]));
+        Self { network: network.valid(), actor_critic, aux: Heads::new(heads, features, seed) }
+    }
+
+    pub fn actions(&self) -> usize {
+        self.actor_critic.outputs() - 1
+    }
+
+    pub(crate) fn device(&self) -> Device {
+        self.actor_critic.weight.device()
+    }
+
+    pub(crate) fn forward(&self, input: Sequences, memory: &Matrix) -> Forward {
+        let (features, memory) = self.network.forward(input, memory.clone().into_tensor(&self.device()));
+        Forward { actor_critic: self.actor_critic.forward(features.clone()), features, memory }
+    }
+}

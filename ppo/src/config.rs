@@ -1,0 +1,45 @@
+use crate::PpoError;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PpoConfig {
+    pub seed: u64,
+    pub envs: usize,
+    /// The length of a rollout, and of the sequences that gradients flow through.
+    pub steps: usize,
+    pub epochs: usize,
+    /// A minibatch is some of the environments' whole sequences.
+    pub minibatches: usize,
+    /// The pieces of a rollout and of a minibatch that threads take. It decides the order of sums.
+    pub shards: usize,
+    pub discount: f32,
+    pub gae_lambda: f32,
+    pub clip: f32,
+    pub entropy: f32,
+    /// The weight of the value's squared error.
+    pub value_coef: f32,
+    pub max_grad_norm: f32,
+    /// Added to the deviation that advantages are divided by. Near 0, a batch without reward turns noise in
+    /// the values into full-size updates.
+    pub advantage_floor: f32,
+}
+
+impl PpoConfig {
+    pub fn frames_per_update(&self) -> u64 {
+        self.envs as u64 * self.steps as u64
+    }
+
+    pub fn check(&self) -> Result<(), PpoError> {
+        let Self { envs, steps, epochs, minibatches, shards, .. } = *self;
+        if [envs, steps, epochs, minibatches, shards].contains(&0) {
+            return Err(PpoError::Sizes(
+                "envs, steps, epochs, minibatches and shards must be at least 1".into(),
+            ));
+        }
+        if minibatches > envs {
+            return Err(PpoError::Sizes(format!(
+                "minibatches ({minibatches}) cannot exceed envs ({envs}), since a minibatch takes whole sequences"
+            )));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! An environment in the middle of an episode, with what it returns checked.
+
+use auxrl_core::{Env, ObservationSpace, Observations, Step};
+use auxrl_nn::Sequences;
+
+use crate::PpoError;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct EpisodeResult {
+    pub total_reward: f64,
+    pub length: usize,
+    pub success: bool,
+}
+
+pub struct Episode {
+    pub env: Box<dyn Env>,
+    pub seed: u64,
+    /// With the seed, these are enough to bring a fresh environment to the same state.
+    pub actions: Vec<u32>,
+    total_reward: f64,
+}
+
+impl Episode {
+    pub fn new(mut env: Box<dyn Env>, seed: u64) -> Self {
+        env.reset(seed);
+        Self { env, seed, actions: Vec::new(), total_reward: 0.0 }
+    }
+
+    pub fn restart(&mut self, seed: u64) {
+        self.env.reset(seed);
+        self.actions.clear();
+        (self.seed, self.total_reward) = (seed, 0.0);
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.actions.is_empty()
+    }
+
+    pub fn step(&mut self, action: usize) -> Result<Step, PpoError> {
+        let step = self.env.step(action);
+        if !step.reward.is_finite() {
+            return Err(self.error(format!("the reward of step {} is {}", self.actions.len(), step.reward)));
+        }
+        self.actions.push(action as u32);
+        self.total_reward += f64::from(step.reward);
+        Ok(step)
+    }
+
+    pub fn result(&self) -> EpisodeResult {
+        let success = self.env.is_success(self.total_reward);
+        EpisodeResult { total_reward: self.total_reward, length: self.actions.len(), success }
+    }
+
+    pub fn error(&self, problem: String) -> PpoError {
+        PpoError::Env { seed: self.seed, problem }
+    }
+}
+
+/// The current observation of each of some episodes, as sequences of one step.
+pub struct Sight {
+    pub observations: Observations,
+    pub starts: Vec<bool>,
+}
+
+impl Sight {
+    pub fn of<'a>(
+        episodes: impl ExactSizeIterator<Item = &'a Episode>,
+        space: ObservationSpace,
+    ) -> Result<Self, PpoError> {
+        let mut sight = Self {
+            observations: Observations::zeros(space, episodes.len()),
+            starts: Vec::with_capacity(episodes.len()),
+        };
+        for (row, episode) in episodes.enumerate() {
+            sight
+                .observations
+                .set(row, episode.env.observe())
+                .map_err(|problem| episode.error(problem.to_string()))?;
+            sight.starts.push(episode.is_starting());
+        }
+        Ok(sight)
+    }
+
+    pub fn sequences(&self) -> Sequences<'_> {
+        Sequences { observations: &self.observations, starts: &self.starts, steps: 1 }
+    }
+}

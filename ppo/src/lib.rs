@@ -1,0 +1,40 @@
+//! Recurrent PPO with auxiliary heads. It knows no concrete environment and no file format.
+//!
+//! `update.rs` is the algorithm. Work runs on the current rayon pool, and no result depends on its size.
+
+mod actor;
+mod advantage;
+mod agent;
+mod config;
+mod episode;
+mod evaluate;
+mod objective;
+mod rollout;
+mod trainer;
+mod update;
+
+pub use agent::Agent;
+pub use config::PpoConfig;
+pub use episode::EpisodeResult;
+pub use evaluate::{Score, evaluate};
+pub use rollout::{Frame, Rollout};
+pub use trainer::{Ppo, PpoState};
+
+#[derive(Debug, thiserror::Error)]
+pub enum PpoError {
+    #[error("{0}")]
+    Sizes(String),
+    #[error(transparent)]
+    Label(#[from] auxrl_aux::CollectError),
+    #[error("in the episode of seed {seed}, {problem}")]
+    Env { seed: u64, problem: String },
+    #[error(transparent)]
+    NotFinite(#[from] auxrl_nn::NotFinite),
+    #[error(transparent)]
+    Weights(#[from] auxrl_nn::WeightsError),
+    #[error("the saved state does not fit: {0}")]
+    State(String),
+}
+
+#[cfg(test)]
+mod pytorch_test;

@@ -1,0 +1,84 @@
+use std::ops::Range;
+
+use auxrl_aux::LabelBatch;
+use auxrl_core::Observations;
+use auxrl_nn::{Matrix, Sequences};
+
+use crate::{EpisodeResult, PpoConfig, advantage};
+
+/// A sequence of frames from each environment. Row `env * steps + step` is one frame.
+pub struct Rollout {
+    pub steps: usize,
+    pub observations: Observations,
+    /// Whether each frame is the first of its episode.
+    pub starts: Vec<bool>,
+    /// Each sequence's memory before its first frame.
+    pub memory: Matrix,
+    pub frames: Vec<Frame>,
+    pub labels: LabelBatch,
+    /// The episodes that ended.
+    pub episodes: Vec<EpisodeResult>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Frame {
+    pub action: usize,
+    pub log_probability: f32,
+    pub value: f32,
+    /// Where a time limit cut the episode, this includes the discounted value of its last observation.
+    pub reward: f32,
+    pub ends_episode: bool,
+    pub advantage: f32,
+}
+
+impl Frame {
+    pub fn value_target(&self) -> f32 {
+        self.value + self.advantage
+    }
+}
+
+impl Rollout {
+    pub fn sequences(&self) -> Sequences<'_> {
+        Sequences { observations: &self.observations, starts: &self.starts, steps: self.steps }
+    }
+
+    /// `last_values` are those of the observations that follow the sequences.
+    pub(crate) fn estimate_advantages(&mut self, last_values: impl Iterator<Item = f32>, config: &PpoConfig) {
+        for (sequence, last_value) in self.frames.chunks_mut(self.steps).zip(last_values) {
+            advantage::estimate(sequence, last_value, config);
+        }
+    }
+
+    /// The sequences of the environments `minibatch[shard]`.
+    pub(crate) fn select(&self, minibatch: &[usize], shard: Range<usize>) -> Self {
+        let rows: Vec<usize> =
+            minibatch.iter().flat_map(|env| env * self.steps..(env + 1) * self.steps).collect();
+        let own = shard.start * self.steps..shard.end * self.steps;
+        Self {
+            steps: self.steps,
+            observations: self.observations.select(&rows[own.clone()]),
+            starts: rows[own.clone()].iter().map(|&row| self.starts[row]).collect(),
+            memory: self.memory.select(&minibatch[shard]),
+            frames: rows[own.clone()].iter().map(|&row| self.frames[row]).collect(),
+            labels: self.labels.select_shard(&rows, own),
+            episodes: Vec::new(),
+        }
+    }
+
+    /// Joins the rollouts of consecutive groups of environments.
+    pub(crate) fn join(parts: Vec<Self>) -> Self {
+        let sequences = parts.iter().map(|part| part.memory.rows()).sum();
+        let memory = parts.iter().map(|part| part.memory.values()).collect::<Vec<_>>().concat();
+        let mut parts = parts.into_iter();
+        let mut whole = parts.next().expect("a rollout has an environment");
+        whole.memory = Matrix::new(memory, sequences, whole.memory.columns());
+        for part in parts {
+            whole.observations.append(&part.observations);
+            whole.starts.extend(part.starts);
+            whole.frames.extend(part.frames);
+            whole.labels.append(&part.labels);
+            whole.episodes.extend(part.episodes);
+        }
+        whole
+    }
+}

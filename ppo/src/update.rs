@@ -1,0 +1,60 @@
+//! One PPO update.
+
+use auxrl_aux::SupervisedLossUpdater;
+use auxrl_core::{Metrics, seeds, split_evenly};
+use auxrl_nn::{Adam, Gradients, Network};
+use rand::seq::SliceRandom;
+use rayon::prelude::*;
+
+use crate::objective::Objective;
+use crate::{Agent, PpoConfig, PpoError, Rollout};
+
+/// The environments of each minibatch of the `update`th update. Every environment comes once an epoch.
+pub fn minibatches(config: &PpoConfig, update: u64) -> impl Iterator<Item = Vec<usize>> {
+    (0..config.epochs as u64).flat_map(move |epoch| {
+        let mut envs: Vec<usize> = (0..config.envs).collect();
+        envs.shuffle(&mut seeds::stream(config.seed, "minibatches", &[update, epoch]));
+        split_evenly(config.envs, config.minibatches).into_iter().map(move |part| envs[part].to_vec())
+    })
+}
+
+pub fn update<N: Network>(
+    agent: &mut Agent<N>,
+    adam: &mut Adam,
+    rollout: &Rollout,
+    minibatches: impl Iterator<Item = Vec<usize>>,
+    rate: f32,
+    config: &PpoConfig,
+) -> Result<Metrics, PpoError> {
+    agent.aux.adapt(&rollout.labels);
+    let (mut objective, mut updater) =
+        (Objective::new(config, &rollout.frames), SupervisedLossUpdater::new(agent.aux.specs()));
+    let mut shards = vec![(objective.clone(), updater.clone()); config.shards];
+    let mut norms = Vec::new();
+    for minibatch in minibatches {
+        let parts = shards.par_iter_mut().zip(split_evenly(minibatch.len(), config.shards));
+        let gradients = parts.map(|((objective, updater), part)| {
+            let batch = rollout.select(&minibatch, part);
+            Gradients::of(agent, |agent| {
+                let output = agent.forward(batch.sequences(), &batch.memory);
+                let ppo_loss =
+                    objective.loss(output.actor_critic, &batch.frames, minibatch.len() * batch.steps);
+                ppo_loss + updater.loss(&agent.aux.forward(output.features), &batch.labels)
+            })
+        });
+        let gradients: Vec<Gradients> = gradients.collect();
+        norms.push(adam.step(agent, &gradients, rate, config.max_grad_norm)?);
+    }
+    for shard in &shards {
+        objective.merge(&shard.0);
+        updater.merge(&shard.1);
+    }
+    let mut metrics = objective.metrics();
+    metrics.extend(updater.take_metrics());
+    metrics.insert(
+        "ppo/grad_norm".into(),
+        norms.iter().map(|&norm| f64::from(norm)).sum::<f64>() / norms.len() as f64,
+    );
+    metrics.insert("ppo/learning_rate".into(), rate.into());
+    Ok(metrics)
+}
