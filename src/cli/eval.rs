@@ -1,0 +1,48 @@
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use auxrl::{Config, Experiment, parse_count, seeds};
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Eval {
+    /// A run directory
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+    /// Another level than the one trained on
+    #[arg(long, value_name = "ID")]
+    env: Option<String>,
+    /// How many episodes to play
+    #[arg(long, value_name = "N", value_parser = parse_count, default_value_t = 10_000)]
+    episodes: u64,
+    /// The first episode's seed. The default is beyond those of validation
+    #[arg(long, value_name = "FIRST", value_parser = parse_count, default_value_t = seeds::EVALUATION)]
+    seed: u64,
+    /// Changes only the speed. By default, one for each core
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Eval {
+    pub fn run(self, out: &mut impl Write) -> Result<()> {
+        let env = self.env.map_or_else(|| Config::of_run(&self.directory).map(|config| config.env), Ok)?;
+        let seeds = self.seed..self.seed.saturating_add(self.episodes);
+        let score = Experiment::level(&env)?.evaluate(&self.directory, seeds, self.threads)?;
+        if self.json {
+            return Ok(writeln!(out, "{}", serde_json::to_string(&score)?)?);
+        }
+        Ok(writeln!(
+            out,
+            "Success {:.2}%, mean return {:.3} and mean length {:.1}, on {} episodes of {env} from seed {}",
+            100.0 * score.success,
+            score.total_reward,
+            score.length,
+            score.episodes,
+            self.seed
+        )?)
+    }
+}

@@ -1,0 +1,112 @@
+//! Where settings come from: flags win over a file, the file over a preset, and a preset over `init`'s run.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use auxrl_core::names::suggest;
+use toml::Value;
+
+use super::{Config, FORMAT, parse_count};
+
+const PRESETS: &[(&str, &str)] = &[("recipe", include_str!("recipe.toml"))];
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// Some settings from one source, as they were typed.
+#[derive(Clone, Debug, Default)]
+pub struct Layer(BTreeMap<String, String>);
+
+impl Layer {
+    /// Keys are read in any letter case, and with `-` for `_`.
+    pub fn insert(&mut self, key: &str, text: String) -> Result<()> {
+        let key = key.trim().to_lowercase().replace('-', "_");
+        ensure!(!self.0.contains_key(&key), "the key `{key}` is given twice");
+        self.0.insert(key, text);
+        Ok(())
+    }
+
+    pub fn from_toml(text: &str) -> Result<Self> {
+        let mut layer = Self::default();
+        for (key, value) in text.parse::<toml::Table>()? {
+            let scalar = |value: &Value| match value {
+                Value::String(text) => Ok(text.clone()),
+                Value::Table(_) => bail!("`{key}` is a section, but a config has only top-level keys"),
+                Value::Array(_) => bail!("`{key}` takes one value, not a list"),
+                other => Ok(other.to_string()),
+            };
+            let text = match &value {
+                Value::Array(heads) if key.eq_ignore_ascii_case("aux") => {
+                    heads.iter().map(scalar).collect::<Result<Vec<_>>>()?.join(",")
+                }
+                value => scalar(value)?,
+            };
+            layer.insert(&key, text)?;
+        }
+        if let Some(format) = layer.0.remove("format") {
+            ensure!(
+                parse_count(&format).context("format")? == FORMAT,
+                "it has format {format}, and this version of auxrl reads {FORMAT}"
+            );
+        }
+        // A file's mistakes are reported even where a flag hides them.
+        layer.apply(&mut Config::default())?;
+        Ok(layer)
+    }
+
+    pub fn from_file(path: &Path) -> Result<Self> {
+        let read = || {
+            let text = std::io::read_to_string(File::open(path)?.take(MAX_FILE_BYTES + 1))?;
+            ensure!(text.len() as u64 <= MAX_FILE_BYTES, "it is larger than 1 MiB");
+            Self::from_toml(&text)
+        };
+        read().with_context(|| format!("cannot use the config {}", path.display()))
+    }
+
+    /// These settings, and those of `other` where it has them.
+    pub fn under(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+
+    /// Sets the keys of the layer's preset, if it names one, and then its own.
+    pub fn apply(&self, config: &mut Config) -> Result<()> {
+        if let Some(name) = self.0.get("preset") {
+            let preset = PRESETS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
+            let unknown = || {
+                anyhow!("unknown preset `{name}`; {}", suggest(name, PRESETS.iter().map(|preset| preset.0)))
+            };
+            Self::from_toml(preset.ok_or_else(unknown)?.1)?.apply(config)?;
+        }
+        self.0.iter().filter(|(key, _)| *key != "preset").try_for_each(|(key, text)| config.set(key, text))
+    }
+
+    /// The config of a new run. With `init`, the level and the network default to that run's.
+    pub fn into_config(self) -> Result<Config> {
+        let mut config = Config::default();
+        if let Some(init) = self.0.get("init") {
+            let Config { env, core, width, mission, .. } = Config::of_run(init)?;
+            config = Config { env, core, width, mission, ..config };
+        }
+        self.apply(&mut config)?;
+        Ok(config)
+    }
+}
+
+impl Config {
+    /// The settings of the run in `directory`.
+    pub fn of_run(directory: impl AsRef<Path>) -> Result<Self> {
+        let path = directory.as_ref().join(crate::run::CONFIG);
+        ensure!(
+            path.exists(),
+            "{} holds no run: it has no {}",
+            directory.as_ref().display(),
+            crate::run::CONFIG
+        );
+        let mut config = Self::default();
+        Layer::from_file(&path)?.apply(&mut config)?;
+        config.check().with_context(|| format!("cannot use the config {}", path.display()))?;
+        Ok(config)
+    }
+}

@@ -1,0 +1,197 @@
+//! A run's settings. Each is declared once, and is a field, a flag and a key of the TOML config.
+
+mod layers;
+mod setting;
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use auxrl_core::names::suggest;
+use auxrl_nn::{CoreKind, MissionKind, NetworkConfig};
+use auxrl_ppo::PpoConfig;
+pub use layers::Layer;
+use setting::Setting;
+pub use setting::parse_count;
+
+/// The version of `config.toml`, written there as `format`.
+const FORMAT: u64 = 1;
+pub const MAX_EPISODES: u64 = 10_000_000;
+pub const MAX_THREADS: usize = 1024;
+const MAX_FRAMES: u64 = 1_000_000_000_000_000;
+
+/// One setting, as `--help` shows it.
+pub struct Key {
+    pub name: &'static str,
+    pub hint: &'static str,
+    pub help: &'static str,
+}
+
+macro_rules! settings {
+    ($($(#[doc = $help:literal])+ $name:ident: $type:ty = $default:expr $(, $range:expr)?;)*) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Config {
+            $($(#[doc = $help])+ pub $name: $type,)*
+        }
+
+        impl Default for Config {
+            fn default() -> Self {
+                Self { $($name: $default),* }
+            }
+        }
+
+        impl Config {
+            pub const KEYS: &[Key] =
+                &[$(Key { name: stringify!($name), hint: <$type>::HINT, help: concat!($($help),+) }),*];
+
+            /// Sets a key from its value as it would be typed.
+            pub fn set(&mut self, key: &str, text: &str) -> Result<()> {
+                match key {
+                    $(stringify!($name) => self.$name = Setting::parse(text).context(stringify!($name))?,)*
+                    _ => {
+                        let keys = Self::KEYS.iter().map(|key| key.name).chain(["preset"]);
+                        bail!("unknown key `{key}`; {}", suggest(key, keys))
+                    }
+                }
+                Ok(())
+            }
+
+            /// The keys that are set.
+            pub fn to_table(&self) -> toml::Table {
+                let values = [$((stringify!($name), self.$name.to_toml())),*];
+                values.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect()
+            }
+
+            fn check_ranges(&self) -> Result<()> {
+                $($(check_range(stringify!($name), self.$name, $range)?;)?)*
+                Ok(())
+            }
+        }
+    };
+}
+
+settings! {
+    /// The level; `auxrl envs` lists them
+    env: String = String::new();
+    /// Heads, separated by commas, each NAME[:KIND][@next][=COEF]; `auxrl labels` lists the names
+    aux: String = String::new();
+    /// Decides the initial weights, the episodes and the actions
+    seed: u64 = 1;
+    /// The training budget, rounded up to whole updates. By default, one that suits the level
+    frames: Option<u64> = None, 1..=MAX_FRAMES;
+    /// Stop once a validation reaches this success rate and ten times as many episodes confirm it
+    target_success: Option<f64> = None, 0.0..=1.0;
+    /// The run directory. By default, a new one under runs/
+    out: Option<PathBuf> = None;
+    /// Start from this run's policy, and from those of its heads that are asked for again
+    init: Option<PathBuf> = None;
+    /// Changes only the speed. By default, one for each core
+    threads: Option<usize> = None, 1..=MAX_THREADS;
+
+    /// The recurrent core
+    core: CoreKind = CoreKind::MinGru;
+    /// The width of the hidden layers and of the memory
+    width: usize = 128, 1..=4096;
+    /// How the mission's words are combined: with their positions, or without
+    mission: MissionKind = MissionKind::Ordered;
+
+    /// Environments played side by side
+    envs: usize = 256, 1..=1_000_000;
+    /// Steps of each environment in a rollout, and the length of the sequences learnt from
+    steps: usize = 16, 1..=1_000_000;
+    /// Passes over each rollout
+    epochs: usize = 1, 1..=1000;
+    /// Optimiser steps in each pass
+    minibatches: usize = 8, 1..=1_000_000;
+    /// The pieces that a rollout and a minibatch are cut into, and so the most threads that training uses
+    shards: usize = 2, 1..=MAX_THREADS;
+    /// Adam's first learning rate
+    lr: f64 = 2e-3, 0.0..=f64::from(f32::MAX);
+    /// The learning rate falls linearly to this share of the first; 1 keeps it constant
+    lr_final: f64 = 0.05, 0.0..=1.0;
+    /// The discount of rewards
+    discount: f64 = 0.97, 0.0..=1.0;
+    /// The lambda of generalised advantage estimation
+    gae_lambda: f64 = 0.9, 0.0..=1.0;
+    /// How far the probability ratio may move from 1 before it is clipped
+    clip: f64 = 0.2, 0.0..=1e6;
+    /// The weight of the entropy bonus
+    entropy: f64 = 0.01, 0.0..=1e6;
+    /// The weight of the value's squared error
+    value_coef: f64 = 0.5, 0.0..=1e6;
+    /// The limit on the global norm of the gradient
+    max_grad_norm: f64 = 0.5, 1e-9..=1e9;
+    /// Added to the standard deviation that advantages are divided by
+    advantage_floor: f64 = 0.1, 0.0..=1e6;
+
+    /// Episodes in each validation
+    eval_episodes: u64 = 1000, 1..=MAX_EPISODES;
+    /// Frames between validations
+    eval_every: u64 = 100_000, 1..=MAX_FRAMES;
+    /// Frames between log entries
+    log_every: u64 = 20_000, 1..=MAX_FRAMES;
+    /// Frames between checkpoints
+    checkpoint_every: u64 = 200_000, 1..=MAX_FRAMES;
+}
+
+pub(crate) fn check_range<T: PartialOrd + std::fmt::Debug>(
+    key: &str,
+    value: impl Into<Option<T>>,
+    range: RangeInclusive<T>,
+) -> Result<()> {
+    let Some(value) = value.into() else { return Ok(()) };
+    ensure!(
+        range.contains(&value),
+        "{key} is {value:?}; it must be from {:?} to {:?}",
+        range.start(),
+        range.end()
+    );
+    Ok(())
+}
+
+impl Config {
+    pub fn check(&self) -> Result<()> {
+        self.check_ranges()?;
+        Ok(self.ppo().check()?)
+    }
+
+    /// The text of `config.toml`: all that decides a run's results, and so neither `out` nor `threads`.
+    pub fn to_toml(&self) -> String {
+        format!("format = {FORMAT}\n{}", Self { out: None, threads: None, ..self.clone() }.to_table())
+    }
+
+    pub fn from_toml(text: &str) -> Result<Self> {
+        let mut config = Self::default();
+        Layer::from_toml(text)?.apply(&mut config)?;
+        Ok(config)
+    }
+
+    /// The first key that decides results and differs between the two.
+    pub fn first_difference(&self, other: &Self) -> Option<&'static str> {
+        let (ours, theirs) = (self.to_table(), other.to_table());
+        let mut keys = Self::KEYS.iter().map(|key| key.name).filter(|key| !["out", "threads"].contains(key));
+        keys.find(|&key| ours.get(key) != theirs.get(key))
+    }
+
+    pub fn network(&self) -> NetworkConfig {
+        NetworkConfig { width: self.width, core: self.core, mission: self.mission }
+    }
+
+    pub fn ppo(&self) -> PpoConfig {
+        PpoConfig {
+            seed: self.seed,
+            envs: self.envs,
+            steps: self.steps,
+            epochs: self.epochs,
+            minibatches: self.minibatches,
+            shards: self.shards,
+            discount: self.discount as f32,
+            gae_lambda: self.gae_lambda as f32,
+            clip: self.clip as f32,
+            entropy: self.entropy as f32,
+            value_coef: self.value_coef as f32,
+            max_grad_norm: self.max_grad_norm as f32,
+            advantage_floor: self.advantage_floor as f32,
+        }
+    }
+}

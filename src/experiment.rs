@@ -1,0 +1,197 @@
+//! The library's front door: an environment and a network, to train, resume or evaluate.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use auxrl_aux::HeadSpecs;
+use auxrl_core::seeds::{self, Stream};
+use auxrl_core::{Env, EnvSpec, MakeEnv};
+use auxrl_envs::{GridEnv, Level};
+use auxrl_nn::{Network, StandardNetwork, Weights};
+use auxrl_ppo::{Agent, Ppo, Score, evaluate};
+
+use crate::config::{MAX_EPISODES, MAX_THREADS, check_range};
+use crate::progress::note;
+use crate::run::{CONFIG, RunDirectory, Totals, read_weights};
+use crate::training::{Training, VALIDATION_ENVS};
+use crate::{Config, Summary, memory};
+
+type MakeNetwork<'a, N> = dyn Fn(&Config, &EnvSpec, &mut Stream) -> N + Sync + 'a;
+
+pub struct Experiment<'a, N = StandardNetwork> {
+    name: String,
+    make_env: Box<MakeEnv<'a>>,
+    make_network: Box<MakeNetwork<'a, N>>,
+    stop: Arc<AtomicBool>,
+}
+
+impl<'a> Experiment<'a> {
+    /// On your own environment. Runs record `name` as their `env`.
+    pub fn new<E: Env + 'static>(name: &str, make_env: impl Fn() -> E + Sync + 'a) -> Self {
+        Self {
+            name: name.into(),
+            make_env: Box::new(move || Box::new(make_env())),
+            make_network: Box::new(|config, spec, stream| config.network().init(spec.observation, stream)),
+            stop: Arc::default(),
+        }
+    }
+
+    /// On a built-in level, such as `BabyAI-GoToLocal-v0`.
+    pub fn level(id: &str) -> Result<Self> {
+        let level = Level::find(id)?;
+        Ok(Self::new(level.id, || GridEnv::new(level)))
+    }
+}
+
+impl<'a, N: Network> Experiment<'a, N> {
+    /// With your own burn module. Draw its weights from the stream, so that the seed decides them.
+    pub fn with_network<M: Network>(
+        self,
+        make: impl Fn(&Config, &EnvSpec, &mut Stream) -> M + Sync + 'a,
+    ) -> Experiment<'a, M> {
+        Experiment { name: self.name, make_env: self.make_env, make_network: Box::new(make), stop: self.stop }
+    }
+
+    /// Once `flag` is set, training saves and returns [`crate::Interrupted`].
+    pub fn stop_on(self, flag: Arc<AtomicBool>) -> Self {
+        Self { stop: flag, ..self }
+    }
+
+    /// Trains in a new run directory. Nothing is written unless the settings are sound.
+    pub fn train(&self, config: &Config) -> Result<Summary> {
+        let clock = Instant::now();
+        self.check_name(config)?;
+        let config = Config {
+            env: self.name.clone(),
+            frames: config.frames.or_else(|| Some((self.make_env)().spec().frames)),
+            init: config.init.as_ref().map(std::path::absolute).transpose()?,
+            ..config.clone()
+        };
+        let mut ppo = self.trainer(&config)?;
+        initialize(&mut ppo.agent, &config)?;
+        let directory = match &config.out {
+            Some(out) => RunDirectory::create(out)?,
+            None => RunDirectory::create_numbered(&default_name(&config, ppo.agent.aux.specs()))?,
+        };
+        directory.write(CONFIG, config.to_toml().as_bytes())?;
+        note(&format!("Training on {} in {}", config.env, directory.path().display()));
+        self.run(Training {
+            config,
+            directory,
+            make_env: &self.make_env,
+            ppo,
+            totals: Totals::default(),
+            clock,
+        })
+    }
+
+    /// Continues a run from its checkpoint, to the very result that it would have had.
+    pub fn resume(&self, directory: impl AsRef<Path>, threads: Option<usize>) -> Result<Summary> {
+        let clock = Instant::now();
+        let config = Config { threads, ..Config::of_run(&directory)? };
+        self.check_name(&config)?;
+        ensure!(
+            config.frames.is_some(),
+            "{} holds no run: its {CONFIG} has no frames",
+            directory.as_ref().display()
+        );
+        let directory = RunDirectory::open(directory.as_ref())?;
+        let (mut ppo, mut totals) = (self.trainer(&config)?, Totals::default());
+        match directory.read_checkpoint()? {
+            None => initialize(&mut ppo.agent, &config)?,
+            Some(checkpoint) => {
+                let saved = Config::from_toml(&checkpoint.config)?;
+                if let Some(key) = config.first_difference(&saved) {
+                    let was = saved.to_table().get(key).map_or("not set".into(), ToString::to_string);
+                    bail!(
+                        "`{key}` in {CONFIG} has changed since the checkpoint, where it was {was}; a run keeps its settings"
+                    );
+                }
+                ppo.restore(checkpoint.ppo)?;
+                totals = checkpoint.totals;
+            }
+        }
+        note(&format!("Resuming {} at {} frames", directory.path().display(), ppo.frames()));
+        self.run(Training { config, directory, make_env: &self.make_env, ppo, totals, clock })
+    }
+
+    /// Plays the most likely action of a run's policy, once on each of `seeds`.
+    pub fn evaluate(
+        &self,
+        directory: impl AsRef<Path>,
+        seeds: Range<u64>,
+        threads: Option<usize>,
+    ) -> Result<Score> {
+        check_range("episodes", seeds.end.saturating_sub(seeds.start), 1..=MAX_EPISODES)?;
+        ensure!(
+            seeds.end <= seeds::TRAINING,
+            "seeds from {} on are those of training episodes",
+            seeds::TRAINING
+        );
+        let mut agent =
+            self.agent(&Config::of_run(&directory)?, &(self.make_env)().spec(), &HeadSpecs::default());
+        read_weights(directory.as_ref())?.load_into(&mut agent).context("the run's policy does not fit")?;
+        Ok(pool(threads)?.install(|| evaluate(&agent, &self.make_env, seeds, VALIDATION_ENVS))?)
+    }
+
+    fn check_name(&self, config: &Config) -> Result<()> {
+        let matches = config.env.is_empty() || config.env.eq_ignore_ascii_case(&self.name);
+        ensure!(matches, "the settings are for {}, and this experiment is on {}", config.env, self.name);
+        Ok(())
+    }
+
+    fn agent(&self, config: &Config, spec: &EnvSpec, heads: &HeadSpecs) -> Agent<N> {
+        let network = (self.make_network)(config, spec, &mut seeds::stream(config.seed, "network", &[]));
+        Agent::new(network, spec.actions, heads, config.seed)
+    }
+
+    fn trainer(&self, config: &Config) -> Result<Ppo<N>> {
+        config.check()?;
+        let spec = (self.make_env)().spec();
+        spec.check().map_err(|problem| anyhow::anyhow!("{} {problem}", self.name))?;
+        let heads = HeadSpecs::for_labels(&config.aux, &spec.labels).context("aux")?;
+        memory::check(config, &spec, &heads)?;
+        Ok(Ppo::new(self.agent(config, &spec, &heads), &self.make_env, config.ppo())?)
+    }
+
+    fn run(&self, training: Training<N>) -> Result<Summary> {
+        pool(training.config.threads)?.install(|| training.run(&self.stop))
+    }
+}
+
+fn pool(threads: Option<usize>) -> Result<rayon::ThreadPool> {
+    check_range("threads", threads, 1..=MAX_THREADS)?;
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build()?)
+}
+
+/// Gives `agent` the policy of the run that `init` names, and those of that run's heads that it also has.
+fn initialize<N: Network>(agent: &mut Agent<N>, config: &Config) -> Result<()> {
+    let Some(init) = &config.init else { return Ok(()) };
+    let (stored, mut weights) = (read_weights(init)?, Weights::of(agent));
+    let is_head = |name: &String| name.starts_with("aux.");
+    let policy =
+        |weights: &Weights| weights.0.keys().filter(|name| !is_head(name)).cloned().collect::<Vec<_>>();
+    let misfit =
+        || format!("the network of {} does not fit; keep its core, width and mission", init.display());
+    ensure!(policy(&stored) == policy(&weights), misfit());
+    // A head that has changed its size is a new head.
+    let fits = |name: &String, shape: &[usize]| weights.0.get(name).is_some_and(|own| own.shape == shape);
+    let kept: Vec<_> =
+        stored.0.into_iter().filter(|(name, weight)| !is_head(name) || fits(name, &weight.shape)).collect();
+    weights.0.extend(kept);
+    weights.load_into(agent).with_context(misfit)
+}
+
+/// Such as `BabyAI-GoToLocal-v0_see_obj+expert_action_seed1`.
+fn default_name(config: &Config, heads: &HeadSpecs) -> String {
+    let heads = match heads.len() {
+        0 => "no-heads".into(),
+        1..=3 => heads.iter().map(|head| head.full_name()).collect::<Vec<_>>().join("+"),
+        count => format!("{count}-heads"),
+    };
+    format!("{}_{heads}_seed{}", config.env, config.seed)
+}

@@ -1,0 +1,29 @@
+//! Reinforcement learning with auxiliary supervision.
+//!
+//! ```no_run
+//! use auxrl::{Config, Experiment};
+//!
+//! let config = Config { aux: "expert_action,see_obj=0.5".into(), ..Config::default() };
+//! let summary = Experiment::level("BabyAI-GoToLocal-v0")?.train(&config)?;
+//! println!("{:.1}% in {}", 100.0 * summary.success, summary.directory.display());
+//! # Ok::<(), anyhow::Error>(())
+//! ```
+//!
+//! [`Experiment::new`] takes your own [`Env`], and [`Experiment::with_network`] your own burn module.
+
+mod config;
+mod experiment;
+mod memory;
+mod progress;
+mod run;
+mod summary;
+mod training;
+
+pub use auxrl_core::{Env, EnvSpec, Kind, Observation, ObservationSpace, Step, SymbolicSpace, Value, seeds};
+pub use auxrl_nn::{CoreKind, MissionKind, Network, Sequences};
+pub use auxrl_ppo::Score;
+pub use config::{Config, Key, Layer, parse_count};
+pub use experiment::Experiment;
+pub use summary::Summary;
+pub use training::Interrupted;
+pub use {auxrl_aux as aux, auxrl_envs as envs, auxrl_nn as nn, auxrl_ppo as ppo, burn};

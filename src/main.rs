@@ -1,0 +1,22 @@
+mod cli;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Training frees and reuses large buffers all the time, which the system's allocator hands back to the
+/// kernel and faults in again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let Err(error) = cli::Command::parse().run() else { return ExitCode::SUCCESS };
+    let (prefix, code) = match error.downcast_ref::<std::io::Error>() {
+        Some(io) if io.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+        _ if error.is::<auxrl::Interrupted>() => ("", 130),
+        _ => ("error: ", 1),
+    };
+    writeln!(std::io::stderr(), "{prefix}{}", format!("{error:#}").trim_end()).ok();
+    ExitCode::from(code)
+}

@@ -1,0 +1,55 @@
+//! Shows how a run is going, on standard error: a bar on a terminal, and plain lines elsewhere.
+
+use std::io::{Write, stderr};
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+
+/// The longest silence between plain lines.
+const QUIET: Duration = Duration::from_secs(10);
+
+pub struct Progress {
+    bar: ProgressBar,
+    budget: u64,
+    first_frames: u64,
+    started: Instant,
+    last_line: Instant,
+}
+
+impl Progress {
+    pub fn new(frames: u64, budget: u64) -> Self {
+        let style = ProgressStyle::with_template("{wide_bar} {msg}").expect("the template is valid");
+        let bar = ProgressBar::new(budget)
+            .with_style(style)
+            .with_position(frames)
+            .with_finish(ProgressFinish::Abandon);
+        Self { bar, budget, first_frames: frames, started: Instant::now(), last_line: Instant::now() }
+    }
+
+    /// `success` is the latest validation's, and `validated` tells whether that has just happened.
+    pub fn show(&mut self, frames: u64, success: Option<f64>, validated: bool) {
+        let rate = (frames - self.first_frames) as f64 / self.started.elapsed().as_secs_f64();
+        let left = ((self.budget - frames) as f64 / rate).ceil() as u64;
+        let line = format!(
+            "{}/{} frames  {} frames/s  success {}  {}:{:02} left",
+            HumanCount(frames),
+            HumanCount(self.budget),
+            HumanCount(rate as u64),
+            success.map_or("-".into(), |success| format!("{:.1}%", 100.0 * success)),
+            left / 60,
+            left % 60,
+        );
+        if !self.bar.is_hidden() {
+            self.bar.set_position(frames);
+            self.bar.set_message(line);
+        } else if validated || self.last_line.elapsed() > QUIET {
+            self.last_line = Instant::now();
+            note(&line);
+        }
+    }
+}
+
+/// A closed pipe is no reason to stop training.
+pub fn note(line: &str) {
+    writeln!(stderr(), "{line}").ok();
+}

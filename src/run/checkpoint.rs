@@ -1,0 +1,79 @@
+//! `checkpoint.bin`: a signature, the format's version, a CRC-32 of the rest, and MessagePack with named fields.
+
+use std::io::ErrorKind;
+
+use anyhow::{Context, Result, bail, ensure};
+use auxrl_ppo::{PpoState, Score};
+use serde::{Deserialize, Serialize};
+
+use super::RunDirectory;
+
+pub const NAME: &str = "checkpoint.bin";
+const SIGNATURE: &[u8; 8] = b"auxrl-ck";
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The text of `config.toml`, to notice if that has been edited.
+    pub config: String,
+    pub totals: Totals,
+    pub ppo: PpoState,
+}
+
+/// What a run has counted and measured, over all of its launches.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Totals {
+    pub episodes: u64,
+    /// The training episodes since the last log entry.
+    pub unlogged: Score,
+    pub validation: Score,
+    /// The further episodes that confirmed the target, once they have.
+    pub confirmation: Option<Score>,
+    pub seconds: f64,
+    pub collecting_seconds: f64,
+    pub learning_seconds: f64,
+}
+
+impl RunDirectory {
+    pub fn write_checkpoint(&self, checkpoint: &Checkpoint) -> Result<()> {
+        let body = rmp_serde::to_vec_named(checkpoint)?;
+        self.write(
+            NAME,
+            &[SIGNATURE.as_slice(), &FORMAT.to_le_bytes(), &crc32fast::hash(&body).to_le_bytes(), &body]
+                .concat(),
+        )
+    }
+
+    /// `None` where the run was stopped before it had saved or logged anything.
+    pub fn read_checkpoint(&self) -> Result<Option<Checkpoint>> {
+        let path = self.path.join(NAME);
+        let has_results = || {
+            [super::csv_log::NAME, super::weights_file::NAME].iter().any(|name| self.path.join(name).exists())
+        };
+        match std::fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound && !has_results() => Ok(None),
+            bytes => {
+                bytes.map_err(Into::into).and_then(|bytes| decode(&bytes)).map(Some).with_context(|| {
+                    format!(
+                        "cannot resume from {} (`--init {}` starts a new run from the weights)",
+                        path.display(),
+                        self.path.display()
+                    )
+                })
+            }
+        }
+    }
+}
+
+fn decode(bytes: &[u8]) -> Result<Checkpoint> {
+    let Some((header, body)) = bytes.strip_prefix(SIGNATURE).and_then(<[u8]>::split_first_chunk::<8>) else {
+        bail!("the file is damaged, or is not a checkpoint");
+    };
+    let [format, checksum] = [0, 1].map(|field| u32::from_le_bytes(header.as_chunks().0[field]));
+    ensure!(
+        format == FORMAT,
+        "it is damaged or newer: it has format {format}, and this version of auxrl reads {FORMAT}"
+    );
+    ensure!(crc32fast::hash(body) == checksum, "the file is damaged: its checksum does not match");
+    rmp_serde::from_slice(body).context("the file is damaged")
+}

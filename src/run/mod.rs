@@ -1,0 +1,136 @@
+//! The run directory, and the formats of its files.
+
+mod checkpoint;
+mod csv_log;
+mod tensorboard;
+mod weights_file;
+
+use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+pub use checkpoint::{Checkpoint, Totals};
+pub use csv_log::CsvLog;
+pub use tensorboard::EventLog;
+pub use weights_file::read_weights;
+
+pub const CONFIG: &str = "config.toml";
+pub const SUMMARY: &str = "summary.json";
+
+/// A run directory that this process alone may write to.
+pub struct RunDirectory {
+    path: PathBuf,
+    /// Holds the lock, which the system releases however the process ends.
+    handle: File,
+}
+
+impl RunDirectory {
+    /// Claims a directory that holds no run.
+    pub fn create(path: &Path) -> Result<Self> {
+        fs::create_dir_all(path)
+            .with_context(|| format!("cannot create the directory {}", path.display()))?;
+        let directory = Self::open(path)?;
+        let names = directory.file_names()?;
+        let ours = [csv_log::NAME, checkpoint::NAME, weights_file::NAME, SUMMARY];
+        if names.iter().any(|name| name == CONFIG) {
+            bail!(
+                "{0} already holds a run; continue it with `--resume {0}`, or choose another `--out`",
+                path.display()
+            );
+        } else if let Some(name) =
+            names.iter().find(|name| ours.contains(&name.as_str()) || name.starts_with(tensorboard::PREFIX))
+        {
+            bail!(
+                "{} already holds {name}, which a run would overwrite; choose another `--out`",
+                path.display()
+            );
+        }
+        Ok(directory)
+    }
+
+    /// Claims `runs/NAME`, or the first of `runs/NAME-2`, `runs/NAME-3` and so on that does not exist.
+    pub fn create_numbered(name: &str) -> Result<Self> {
+        let safe =
+            |letter: char| if letter.is_alphanumeric() || "-_+".contains(letter) { letter } else { '_' };
+        let name: String = name.chars().map(safe).collect();
+        fs::create_dir_all("runs").context("cannot create the directory runs")?;
+        let mut path = Path::new("runs").join(&name);
+        for number in 2.. {
+            match fs::create_dir(&path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    path.set_file_name(format!("{name}-{number}"))
+                }
+                _ => break,
+            }
+        }
+        Self::create(&path)
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let handle = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        let locked = handle.try_lock();
+        ensure!(
+            !matches!(locked, Err(TryLockError::WouldBlock)),
+            "{} is in use by another run",
+            path.display()
+        );
+        locked.with_context(|| format!("cannot lock {}", path.display()))?;
+        Ok(Self { path: path.into(), handle })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn file_names(&self) -> Result<Vec<String>> {
+        let names =
+            fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+        names.collect()
+    }
+
+    /// Replaces a file atomically: after a crash or on a full disk, the old contents are still whole.
+    pub fn write(&self, name: &str, contents: &[u8]) -> Result<()> {
+        // TensorBoard would read a draft whose name came from an event file's.
+        let (draft, path) = (self.path.join(".draft"), self.path.join(name));
+        let written = File::create(&draft).and_then(|mut file| {
+            file.write_all(contents)?;
+            file.sync_all()?;
+            fs::rename(&draft, &path)?;
+            self.handle.sync_all()
+        });
+        if written.is_err() {
+            fs::remove_file(&draft).ok();
+        }
+        written.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// Writes a file atomically, and opens it to add more.
+    fn start_log(&self, name: &str, contents: &[u8]) -> Result<LogFile> {
+        self.write(name, contents)?;
+        let path = self.path.join(name);
+        let file = File::options()
+            .append(true)
+            .open(&path)
+            .with_context(|| format!("cannot open {}", path.display()))?;
+        Ok(LogFile { file, path })
+    }
+}
+
+struct LogFile {
+    file: File,
+    path: PathBuf,
+}
+
+impl LogFile {
+    /// Adds a whole record or, on a full disk, nothing.
+    fn append(&mut self, record: &[u8]) -> Result<()> {
+        let length = self.file.metadata()?.len();
+        let written = self.file.write_all(record).inspect_err(|_| drop(self.file.set_len(length)));
+        written.with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.file.sync_data().with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}

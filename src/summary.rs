@@ -1,0 +1,32 @@
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// A finished run, as in `summary.json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    /// The version of this format.
+    pub format: u32,
+    pub frames: u64,
+    /// The episodes finished in training.
+    pub episodes: u64,
+    /// The last validation's success rate.
+    pub success: f64,
+    /// The last validation's mean return.
+    #[serde(rename = "return")]
+    pub mean_return: f64,
+    /// The success rate on the further episodes that confirmed the target, if they did.
+    pub confirmed_success: Option<f64>,
+    /// The numbers learnt, those of the heads included.
+    pub parameters: usize,
+    /// The whole run, over all of its launches.
+    pub seconds: f64,
+    /// Frames over the time spent collecting and learning.
+    pub fps: f64,
+    #[serde(skip)]
+    pub directory: PathBuf,
+}
+
+impl Summary {
+    pub(crate) const FORMAT: u32 = 1;
+}

@@ -1,0 +1,189 @@
+//! The training loop: when a run validates, logs, saves and stops.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use auxrl_core::{MakeEnv, Metrics, seeds};
+use auxrl_nn::{Network, trainable_count};
+use auxrl_ppo::{Ppo, PpoError, Score, evaluate};
+
+use crate::progress::Progress;
+use crate::run::{Checkpoint, CsvLog, EventLog, RunDirectory, SUMMARY, Totals};
+use crate::{Config, Summary};
+
+/// The environments that each thread plays side by side in a validation.
+pub const VALIDATION_ENVS: usize = 125;
+
+/// The error of a run that was asked to stop, and has saved its state.
+#[derive(Debug, thiserror::Error)]
+#[error("stopped and saved at {frames} frames; continue with `--resume {}`", directory.display())]
+pub struct Interrupted {
+    pub frames: u64,
+    pub directory: PathBuf,
+}
+
+pub struct Training<'a, N: Network> {
+    pub config: Config,
+    pub directory: RunDirectory,
+    pub make_env: &'a MakeEnv<'a>,
+    pub ppo: Ppo<N>,
+    pub totals: Totals,
+    /// Since when time has not been added to `totals`.
+    pub clock: Instant,
+}
+
+impl<N: Network> Training<'_, N> {
+    pub fn run(mut self, stop: &AtomicBool) -> Result<Summary> {
+        if !self.is_finished() {
+            self.save()?;
+            self.train(stop)?;
+        }
+        self.directory.write_weights(&self.ppo.state().weights)?;
+        let summary = self.summary();
+        self.directory.write(SUMMARY, format!("{}\n", serde_json::to_string_pretty(&summary)?).as_bytes())?;
+        Ok(summary)
+    }
+
+    fn train(&mut self, stop: &AtomicBool) -> Result<()> {
+        let (mut saved, per_update) = (self.ppo.frames(), self.config.ppo().frames_per_update());
+        let (mut csv, mut events) =
+            (CsvLog::open(&self.directory, saved)?, EventLog::open(&self.directory, saved)?);
+        let mut progress = Progress::new(saved, self.budget());
+        while !self.is_finished() {
+            let mut metrics = self.advance().with_context(|| {
+                format!(
+                    "the run ends after {} frames; its last good checkpoint is at {saved}",
+                    self.ppo.frames()
+                )
+            })?;
+            let frames = self.ppo.frames();
+            let is_due = |every: u64| frames % every < per_update;
+            let validated = is_due(self.config.eval_every) || frames >= self.budget();
+            if validated {
+                self.validate(&mut metrics)?;
+            }
+            if validated || is_due(self.config.log_every) {
+                self.add_totals(&mut metrics);
+                csv.append(&self.directory, frames, &metrics)?;
+                events.append(frames, &metrics)?;
+            }
+            let validation = self.totals.validation;
+            progress.show(frames, (validation.episodes > 0).then_some(validation.success), validated);
+            let stopping = stop.load(Ordering::Relaxed);
+            if stopping || self.is_finished() || is_due(self.config.checkpoint_every) {
+                // The logs must be on disk up to any checkpoint that a resume can start from.
+                csv.sync()?;
+                events.sync()?;
+                self.save()?;
+                saved = frames;
+            }
+            ensure!(
+                !stopping || self.is_finished(),
+                Interrupted { frames, directory: self.directory.path().into() }
+            );
+        }
+        Ok(())
+    }
+
+    /// Collects a rollout and learns from it.
+    fn advance(&mut self) -> Result<Metrics, PpoError> {
+        let done = self.ppo.frames() as f64 / self.budget() as f64;
+        let rate = self.config.lr * (1.0 - done * (1.0 - self.config.lr_final));
+        let started = Instant::now();
+        let rollout = self.ppo.collect()?;
+        let collected = Instant::now();
+        let metrics = self.ppo.update(&rollout, rate as f32)?;
+        self.totals.collecting_seconds += (collected - started).as_secs_f64();
+        self.totals.learning_seconds += collected.elapsed().as_secs_f64();
+        self.totals.episodes += rollout.episodes.len() as u64;
+        self.totals.unlogged.merge(Score::of(&rollout.episodes));
+        Ok(metrics)
+    }
+
+    fn validate(&mut self, metrics: &mut Metrics) -> Result<()> {
+        let play = |seeds| evaluate(&self.ppo.agent, self.make_env, seeds, VALIDATION_ENVS);
+        let reaches_target =
+            |score: &Score| self.config.target_success.is_some_and(|target| score.success >= target);
+        let (first, episodes) = (seeds::VALIDATION, self.config.eval_episodes);
+        self.totals.validation = play(first..first + episodes)?;
+        add_score(metrics, "eval", self.totals.validation);
+        // The first validation to reach a target is usually a lucky one.
+        if reaches_target(&self.totals.validation) {
+            let further = play(first + episodes..first + 11 * episodes)?;
+            metrics.insert("eval/confirmation_success_rate".into(), further.success);
+            self.totals.confirmation = Some(further).filter(reaches_target);
+        }
+        Ok(())
+    }
+
+    fn add_totals(&mut self, metrics: &mut Metrics) {
+        add_score(metrics, "train", std::mem::take(&mut self.totals.unlogged));
+        self.count_time();
+        let Totals { episodes, seconds, collecting_seconds, learning_seconds, .. } = self.totals;
+        let figures = [
+            ("train/episodes", episodes as f64),
+            ("time/fps", self.fps()),
+            ("time/seconds", seconds),
+            ("time/collecting_seconds", collecting_seconds),
+            ("time/learning_seconds", learning_seconds),
+        ];
+        metrics.extend(figures.map(|(tag, value)| (tag.into(), value)));
+    }
+
+    fn save(&mut self) -> Result<()> {
+        self.count_time();
+        let checkpoint =
+            Checkpoint { config: self.config.to_toml(), totals: self.totals.clone(), ppo: self.ppo.state() };
+        ensure!(
+            checkpoint.ppo.weights.are_finite(),
+            "the weights are no longer finite; the last good checkpoint is kept"
+        );
+        self.directory.write_checkpoint(&checkpoint)?;
+        self.directory.write_weights(&checkpoint.ppo.weights)
+    }
+
+    fn count_time(&mut self) {
+        self.totals.seconds += std::mem::replace(&mut self.clock, Instant::now()).elapsed().as_secs_f64();
+    }
+
+    /// In frames, rounded up to whole updates.
+    fn budget(&self) -> u64 {
+        self.config.frames.unwrap_or_default().next_multiple_of(self.config.ppo().frames_per_update())
+    }
+
+    fn is_finished(&self) -> bool {
+        self.totals.confirmation.is_some() || self.ppo.frames() >= self.budget()
+    }
+
+    fn fps(&self) -> f64 {
+        self.ppo.frames() as f64 / (self.totals.collecting_seconds + self.totals.learning_seconds)
+    }
+
+    fn summary(&self) -> Summary {
+        Summary {
+            format: Summary::FORMAT,
+            frames: self.ppo.frames(),
+            episodes: self.totals.episodes,
+            success: self.totals.validation.success,
+            mean_return: self.totals.validation.total_reward,
+            confirmed_success: self.totals.confirmation.map(|score| score.success),
+            parameters: trainable_count(&self.ppo.agent),
+            seconds: self.totals.seconds,
+            fps: self.fps(),
+            directory: self.directory.path().into(),
+        }
+    }
+}
+
+fn add_score(metrics: &mut Metrics, group: &str, score: Score) {
+    if score.episodes > 0 {
+        let figures = [
+            ("success_rate", score.success),
+            ("return", score.total_reward),
+            ("episode_length", score.length),
+        ];
+        metrics.extend(figures.map(|(name, value)| (format!("{group}/{name}"), value)));
+    }
+}
