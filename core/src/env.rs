@@ -71,12 +71,19 @@ impl EnvSpec {
             _ if self.actions == 0 => Err("declares no actions"),
             ObservationSpace::Vector(0) => Err("declares an observation of no numbers"),
             ObservationSpace::Symbolic(space)
-                if [space.cells, space.vocabulary, space.max_words].contains(&0) =>
+                if [space.cells(), space.vocabulary, space.max_words].contains(&0) =>
             {
                 Err("declares a view of no cells, or a mission with no room for a word")
             }
             ObservationSpace::Symbolic(space) if !(1..=256).contains(&space.codes()) => {
                 Err("declares cells whose parts do not fit in one byte")
+            }
+            ObservationSpace::Symbolic(space)
+                if space.backdrops[..space.codes()]
+                    .iter()
+                    .any(|&code| usize::from(code) >= space.codes()) =>
+            {
+                Err("declares a backdrop that is no cell")
             }
             _ => Ok(()),
         }

@@ -10,16 +10,34 @@ pub enum ObservationSpace {
 /// A view made of symbolic cells, and a mission made of words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SymbolicSpace {
-    pub cells: usize,
+    /// The view's lines, and the cells in each line.
+    pub shape: [usize; 2],
     /// How many values each of a cell's three parts has, such as its type, colour and state. A cell's code
     /// is its parts as the digits of one byte, the first part being the most significant.
     pub parts: [usize; 3],
     /// Words are numbered from 1, and below this.
     pub vocabulary: usize,
     pub max_words: usize,
+    /// For each code, the one that usually surrounds it: floor for a ball, and itself for floor. It affects
+    /// only speed and rounding, since a view is summed as patches of backdrop and the few things on them.
+    pub backdrops: &'static [u8; 256],
 }
 
 impl SymbolicSpace {
+    /// Every code as its own backdrop.
+    pub const NO_BACKDROPS: [u8; 256] = {
+        let (mut table, mut code) = ([0; 256], 0);
+        while code < 256 {
+            table[code] = code as u8;
+            code += 1;
+        }
+        table
+    };
+
+    pub const fn cells(&self) -> usize {
+        self.shape[0] * self.shape[1]
+    }
+
     pub const fn codes(&self) -> usize {
         self.parts[0] * self.parts[1] * self.parts[2]
     }
@@ -37,11 +55,8 @@ pub enum Observation<'a> {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the observation {problem}, where the environment declares {space:?}")]
-pub struct ObservationError {
-    problem: String,
-    space: ObservationSpace,
-}
+#[error("the observation {0}")]
+pub struct ObservationError(String);
 
 /// Rows of observations, in flat buffers.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,7 +77,7 @@ impl Observations {
     fn widths(space: ObservationSpace) -> (usize, usize) {
         match space {
             ObservationSpace::Vector(size) => (size, 0),
-            ObservationSpace::Symbolic(space) => (0, space.cells + space.max_words),
+            ObservationSpace::Symbolic(space) => (0, space.cells() + space.max_words),
         }
     }
 
@@ -87,17 +102,16 @@ impl Observations {
     /// The cells of a symbolic observation, and its words padded with 0.
     pub fn symbols(&self, row: usize) -> (&[u8], &[u8]) {
         let ObservationSpace::Symbolic(space) = self.space else { return (&[], &[]) };
-        let width = space.cells + space.max_words;
-        self.symbols[row * width..][..width].split_at(space.cells)
+        let width = space.cells() + space.max_words;
+        self.symbols[row * width..][..width].split_at(space.cells())
     }
 
     pub fn set(&mut self, row: usize, observation: Observation) -> Result<(), ObservationError> {
-        let space = self.space;
-        let refuse = |problem: String| Err(ObservationError { problem, space });
-        match (space, observation) {
+        let refuse = |problem: String| Err(ObservationError(problem));
+        match (self.space, observation) {
             (ObservationSpace::Vector(size), Observation::Vector(numbers)) => {
                 if numbers.len() != size {
-                    return refuse(format!("has {} numbers", numbers.len()));
+                    return refuse(format!("has {} numbers, not {size}", numbers.len()));
                 }
                 if let Some(number) = numbers.iter().find(|number| !number.is_finite()) {
                     return refuse(format!("holds {number}"));
@@ -105,21 +119,27 @@ impl Observations {
                 self.numbers[row * size..][..size].copy_from_slice(&numbers);
             }
             (ObservationSpace::Symbolic(space), Observation::Symbolic { cells, mission }) => {
-                if cells.len() != space.cells || mission.len() > space.max_words {
-                    return refuse(format!("has {} cells and {} words", cells.len(), mission.len()));
+                if cells.len() != space.cells() || mission.len() > space.max_words {
+                    return refuse(format!(
+                        "has {} cells and {} words, not {} and at most {}",
+                        cells.len(),
+                        mission.len(),
+                        space.cells(),
+                        space.max_words
+                    ));
                 }
                 let largest =
                     |symbols: &[u8]| usize::from(symbols.iter().fold(0, |most, &next| next.max(most)));
                 if largest(cells) >= space.codes() || largest(mission) >= space.vocabulary {
                     return refuse("holds a cell or a word that is out of range".into());
                 }
-                let width = space.cells + space.max_words;
-                let (own_cells, words) = self.symbols[row * width..][..width].split_at_mut(space.cells);
+                let width = space.cells() + space.max_words;
+                let (own_cells, words) = self.symbols[row * width..][..width].split_at_mut(space.cells());
                 own_cells.copy_from_slice(cells);
                 words[..mission.len()].copy_from_slice(mission);
                 words[mission.len()..].fill(0);
             }
-            _ => return refuse("is of another kind".into()),
+            _ => return refuse("is not of the kind declared".into()),
         }
         Ok(())
     }

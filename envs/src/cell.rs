@@ -4,11 +4,27 @@ use auxrl_core::SymbolicSpace;
 
 use crate::{view, words};
 
+const TYPES: u8 = 11;
+const COLORS: u8 = 6;
+const STATES: u8 = 3;
+
 pub const SPACE: SymbolicSpace = SymbolicSpace {
-    cells: view::CELLS,
-    parts: [11, 6, 3],
+    shape: [view::SIDE; 2],
+    parts: [TYPES as usize, COLORS as usize, STATES as usize],
     vocabulary: words::VOCABULARY_SIZE,
     max_words: words::MAX_WORDS,
+    backdrops: &BACKDROPS,
+};
+
+/// Doors stand in walls, and other objects on empty cells.
+const BACKDROPS: [u8; 256] = {
+    let (mut table, mut code) = (SymbolicSpace::NO_BACKDROPS, Cell::codes(Thing::Floor).start);
+    while code < Cell::codes(Thing::Lava).end {
+        table[code as usize] =
+            if matches!(Cell(code).thing(), Thing::Door) { Cell::WALL.0 } else { Cell::EMPTY.0 };
+        code += 1;
+    }
+    table
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +89,7 @@ impl Cell {
     pub const WALL: Self = Self::new(Thing::Wall, Color::Grey);
 
     pub const fn new(thing: Thing, color: Color) -> Self {
-        Self((thing as u8 * SPACE.parts[1] as u8 + color as u8) * SPACE.parts[2] as u8)
+        Self((thing as u8 * COLORS + color as u8) * STATES)
     }
 
     pub const fn door(color: Color, state: State) -> Self {
@@ -83,19 +99,19 @@ impl Cell {
     /// The codes of a thing in every colour and state.
     pub const fn codes(thing: Thing) -> std::ops::Range<u8> {
         let first = Self::new(thing, Color::Red).0;
-        first..first + (SPACE.parts[1] * SPACE.parts[2]) as u8
+        first..first + COLORS * STATES
     }
 
     pub const fn thing(self) -> Thing {
-        Thing::ALL[SPACE.decode(self.0)[0]]
+        Thing::ALL[(self.0 / (COLORS * STATES)) as usize]
     }
 
     pub const fn color(self) -> Color {
-        Color::ALL[SPACE.decode(self.0)[1]]
+        Color::ALL[(self.0 / STATES % COLORS) as usize]
     }
 
     pub const fn state(self) -> State {
-        [State::Open, State::Closed, State::Locked][SPACE.decode(self.0)[2]]
+        [State::Open, State::Closed, State::Locked][(self.0 % STATES) as usize]
     }
 
     pub const fn is_shut(self) -> bool {

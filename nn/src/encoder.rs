@@ -30,7 +30,7 @@ impl Encoder {
     pub fn inputs(space: ObservationSpace) -> usize {
         match space {
             ObservationSpace::Vector(size) => size,
-            ObservationSpace::Symbolic(space) => space.cells * CELL_WIDTH,
+            ObservationSpace::Symbolic(space) => space.cells() * CELL_WIDTH,
         }
     }
 
@@ -52,17 +52,18 @@ impl Encoder {
     }
 
     pub fn forward(&self, observations: &Observations) -> Tensor<2> {
-        let input = match (&self.symbols, observations.space()) {
+        let Linear { weight, bias } = &self.linear;
+        self.norm.forward(match (&self.symbols, observations.space()) {
             (Some(embedding), ObservationSpace::Symbolic(space)) => {
-                let (missions, modulate, gather) = view::index(observations, space);
+                let (missions, modulate, layer) = view::index(observations, space);
                 let pairs = modulate.apply([embedding.parts.val(), embedding.mission.forward(&missions)]);
-                gather.apply([embedding.cell.forward(pairs.value)]).value
+                layer.apply([embedding.cell.forward(pairs.value), weight.val(), bias.val()]).value
             }
             (_, space) => {
-                Matrix::new(observations.numbers().to_vec(), observations.rows(), Self::inputs(space))
-                    .into_tensor(&self.linear.weight.device())
+                let numbers =
+                    Matrix::new(observations.numbers().to_vec(), observations.rows(), Self::inputs(space));
+                self.linear.forward(numbers.into_tensor(&weight.device()))
             }
-        };
-        self.norm.forward(self.linear.forward(input))
+        })
     }
 }

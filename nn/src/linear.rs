@@ -82,7 +82,7 @@ vectorized! {
 }
 
 vectorized! {
-    fn sum_rows(total: &mut [f32], rows: &[f32]) {
+    pub(crate) fn sum_rows(total: &mut [f32], rows: &[f32]) {
         for row in rows.chunks_exact(total.len()) {
             add(total, row);
         }

@@ -85,6 +85,18 @@ impl Matrix {
         Self::new(values, rows.len(), self.columns)
     }
 
+    /// The same rows, cut or padded with zeros to this many columns.
+    pub(crate) fn with_columns(&self, columns: usize) -> Self {
+        if columns == self.columns {
+            return self.clone();
+        }
+        let (mut resized, kept) = (Self::zeros(self.rows, columns), columns.min(self.columns));
+        for (to, from) in resized.values_mut().chunks_mut(columns).zip(self.values().chunks(self.columns)) {
+            to[..kept].copy_from_slice(&from[..kept]);
+        }
+        resized
+    }
+
     pub fn zeros_like(&self) -> Self {
         Self::zeros(self.rows, self.columns)
     }

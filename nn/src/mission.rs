@@ -119,7 +119,8 @@ mod tests {
 
     #[test]
     fn only_the_ordered_encoder_knows_word_order() {
-        let space = SymbolicSpace { cells: 1, parts: [1; 3], vocabulary: 4, max_words: 3 };
+        let space =
+            SymbolicSpace { shape: [1, 1], parts: [1; 3], vocabulary: 4, max_words: 3, backdrops: &[0; 256] };
         for (kind, differ) in [(MissionKind::Ordered, true), (MissionKind::Bag, false)] {
             let encoder = MissionEncoder::new(kind, space, 8, &mut auxrl_core::seeds::stream(0, "test", &[]));
             let encoded = Matrix::of(encoder.forward(&[&[1, 2, 0], &[2, 1, 0]]));

@@ -1,1 +1,145 @@
+//! One whole update against PyTorch's. `scripts/ppo_fixture.py` makes the fixture, and holds the same sizes.
 
+use std::collections::BTreeMap;
+
+use auxrl_aux::{ExtraInfoCollector, HeadSpecs, Predictions};
+use auxrl_core::{Metrics, Observation, ObservationSpace, Observations, SymbolicSpace, Value, seeds};
+use auxrl_nn::{Adam, CoreKind, Matrix, MissionKind, NetworkConfig, Weights};
+use burn::tensor::{Device, Tensor};
+
+use crate::update::{minibatches, update};
+use crate::{Agent, Frame, PpoConfig, Rollout};
+
+const CONFIG: PpoConfig = PpoConfig {
+    seed: 0,
+    envs: 5,
+    steps: 4,
+    epochs: 2,
+    minibatches: 2,
+    shards: 2,
+    discount: 0.9,
+    gae_lambda: 0.8,
+    clip: 0.2,
+    entropy: 0.05,
+    value_coef: 0.5,
+    max_grad_norm: 0.5,
+    advantage_floor: 0.1,
+};
+const SPACE: ObservationSpace = ObservationSpace::Symbolic(SymbolicSpace {
+    shape: [2, 3],
+    parts: [3, 2, 2],
+    vocabulary: 4,
+    max_words: 3,
+    backdrops: &SymbolicSpace::NO_BACKDROPS,
+});
+const HEADS: &str = "flag:binary=0.5,kind:multiclass4,share:continuous01=2,place:continuous2=0.3";
+
+type Arrays = BTreeMap<String, Vec<f32>>;
+
+#[derive(serde::Deserialize)]
+struct Case {
+    core: String,
+    rollout: Arrays,
+    minibatches: Vec<Vec<usize>>,
+    before: Arrays,
+    after: Arrays,
+    metrics: Metrics,
+}
+
+fn rollout(data: &Arrays, specs: &HeadSpecs) -> Rollout {
+    let PpoConfig { envs, steps, .. } = CONFIG;
+    let rows = envs * steps;
+    let row = |name: &str, row: usize| data[name].chunks(data[name].len() / rows).nth(row).unwrap();
+    let mut observations = Observations::zeros(SPACE, rows);
+    for index in 0..rows {
+        let [cells, mission] = ["cells", "words"]
+            .map(|name| row(name, index).iter().map(|&code| code as u8).collect::<Vec<_>>());
+        observations.set(index, Observation::Symbolic { cells: &cells, mission: &mission }).unwrap();
+    }
+    let mut collector = ExtraInfoCollector::new(specs, steps, envs);
+    for step in 0..steps {
+        let info = |env: usize| {
+            let (index, names) = (env * steps + step, specs.iter().map(|head| head.name.as_str()));
+            let label =
+                |name| (data[&format!("{name}_present")][index] == 1.0).then(|| row(name, index).to_vec());
+            names.map(|name| (name, Value::from(label(name)))).collect::<BTreeMap<_, _>>()
+        };
+        let predictions = Predictions::new(Tensor::zeros([envs, specs.outputs()], &Device::flex()));
+        collector.record(step, &(0..envs).map(info).collect::<Vec<_>>(), &predictions).unwrap();
+    }
+    let frame = |index: usize| Frame {
+        action: data["actions"][index] as usize,
+        log_probability: data["log_probabilities"][index],
+        value: data["values"][index],
+        reward: data["rewards"][index],
+        ends_episode: data["ends"][index] == 1.0,
+        advantage: 0.0,
+    };
+    let mut rollout = Rollout {
+        steps,
+        observations,
+        starts: data["starts"].iter().map(|&start| start == 1.0).collect(),
+        memory: Matrix::new(data["memory"].clone(), envs, data["memory"].len() / envs),
+        frames: (0..rows).map(frame).collect(),
+        labels: collector.finish().unwrap(),
+        episodes: Vec::new(),
+    };
+    rollout.estimate_advantages(data["last_values"].iter().copied(), &CONFIG);
+    rollout
+}
+
+#[test]
+fn an_update_matches_pytorch_with_every_core() {
+    let cases: Vec<Case> = serde_json::from_str(include_str!("../data/pytorch_update.json")).unwrap();
+    let cores = [
+        ("mingru", CoreKind::MinGru),
+        ("gru", CoreKind::Gru),
+        ("lstm", CoreKind::Lstm),
+        ("none", CoreKind::None),
+    ];
+    for (name, core) in cores {
+        let (case, specs) = (cases.iter().find(|case| case.core == name).unwrap(), HEADS.parse().unwrap());
+        let network = NetworkConfig { width: 6, core, mission: MissionKind::Ordered }
+            .init(SPACE, &mut seeds::stream(0, "", &[]));
+        let mut agent = Agent::new(network, 3, &specs, 0);
+        let mut weights = Weights::of(&agent);
+        for (name, values) in &case.before {
+            weights.0.get_mut(name).expect(name).values = values.clone();
+        }
+        weights.load_into(&mut agent).unwrap();
+        assert_eq!(auxrl_nn::trainable_count(&agent), case.before.values().map(Vec::len).sum::<usize>());
+
+        let (rollout, order) = (rollout(&case.rollout, &specs), case.minibatches.iter().cloned());
+        let metrics = update(&mut agent, &mut Adam::default(), &rollout, order, 0.01, &CONFIG).unwrap();
+
+        for (tag, want) in &case.metrics {
+            assert!(
+                (metrics[tag] - want).abs() < 1e-4 * want.abs().max(1.0),
+                "{name} {tag}: {} for {want}",
+                metrics[tag]
+            );
+        }
+        // Four steps move a weight by up to 0.04.
+        let weights = Weights::of(&agent);
+        for (parameter, want) in &case.after {
+            for (got, want) in weights.0[parameter].values.iter().zip(want) {
+                assert!((got - want).abs() < 2e-5, "{name} {parameter}: {got} for {want}");
+            }
+        }
+    }
+}
+
+#[test]
+fn every_sequence_is_used_once_an_epoch() {
+    for (envs, parts) in [(2, 1), (2, 2), (7, 3), (256, 8)] {
+        let config = PpoConfig { envs, minibatches: parts, epochs: 3, ..CONFIG };
+        let all: Vec<Vec<usize>> = minibatches(&config, 0).collect();
+        assert_eq!(all.len(), 3 * parts);
+        for epoch in all.chunks(parts) {
+            let mut used = epoch.concat();
+            used.sort_unstable();
+            assert_eq!(used, (0..envs).collect::<Vec<_>>());
+        }
+    }
+    assert!(PpoConfig { envs: 2, minibatches: 3, ..CONFIG }.check().is_err());
+}

@@ -1,0 +1,60 @@
+//! The fused operations that embed a symbolic view in the light of its mission.
+//!
+//! A batch holds few distinct pairs of a mission and a cell code, and each pair is embedded once. The linear
+//! layer over the embedded cells is then a sparse sum. A view is a few rectangles of backdrop, so its second
+//! difference is zero but at their corners; against a summed-area table of the weights, those corners give
+//! the whole backdrop's share. Each thing on the backdrop adds one more term. That is about ten terms for
+//! the 49 cells of a BabyAI view.
+
+mod index;
+mod layer;
+mod modulate;
+
+use burn::tensor::{Device, Int, Tensor, TensorData};
+pub use index::index;
+
+/// The numbers that embed a cell before the mission modulates it.
+pub const PART_WIDTH: usize = 32;
+/// The numbers that stand for a cell in the view.
+pub const CELL_WIDTH: usize = 8;
+
+fn indices(values: impl Iterator<Item = u32>, device: &Device) -> Tensor<1, Int> {
+    let values: Vec<i64> = values.map(i64::from).collect();
+    Tensor::from_data(TensorData::from(values.as_slice()), device)
+}
+
+#[cfg(test)]
+mod tests {
+    use auxrl_core::{Observation, ObservationSpace, Observations, SymbolicSpace};
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fused::testing::{assert_matches_plain, seeded};
+
+    /// Codes above 2 lie on code 1.
+    static BACKDROPS: [u8; 256] = {
+        let mut table = [1; 256];
+        (table[0], table[2]) = (0, 2);
+        table
+    };
+
+    proptest! {
+        #![proptest_config(seeded(24))]
+        #[test]
+        fn the_operations_match_their_definitions(
+            (shape, width) in ([1..11_usize, 1..11_usize], 1..40_usize),
+            codes in prop::collection::vec(prop_oneof![6 => Just(1_u8), 1 => 0..12_u8], 300),
+        ) {
+            let space = SymbolicSpace { shape, parts: [3, 2, 2], vocabulary: 3, max_words: 1, backdrops: &BACKDROPS };
+            let mut observations = Observations::zeros(ObservationSpace::Symbolic(space), 3);
+            for (row, (cells, mission)) in codes.chunks(space.cells()).zip(&[[1], [1], [2]]).enumerate() {
+                observations.set(row, Observation::Symbolic { cells, mission }).unwrap();
+            }
+            let (missions, modulate, _) = index(&observations, space);
+            prop_assert_eq!(missions, [[1], [2]]);
+            assert_matches_plain(|| index(&observations, space).1, [[7, PART_WIDTH], [2, 2 * PART_WIDTH]], 2);
+            let shapes = [[modulate.pairs.len(), CELL_WIDTH], [space.cells() * CELL_WIDTH, width], [1, width]];
+            assert_matches_plain(|| index(&observations, space).2, shapes, 3);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+use std::process::Stdio;
+
+use auxrl::Config;
+use serde_json::{Value, json};
+
+use crate::support::Sandbox;
+
+#[test]
+fn a_run_directory_holds_what_is_promised() {
+    let sandbox = Sandbox::new();
+    sandbox.train(
+        "--aux see_obj,target_cell=0.5 --aux visit_proportion --frames 1000 --log-every 300 --out run",
+    );
+    let files: Vec<String> = sandbox.files("run").into_keys().collect();
+    let events = "events.out.tfevents.0000000000.auxrl";
+    assert_eq!(
+        files,
+        ["checkpoint.bin", "config.toml", events, "log.csv", "summary.json", "weights.safetensors"]
+    );
+
+    let (summary, curves) = (sandbox.summary("run"), sandbox.events("run"));
+    let numbers: usize = sandbox.weights("run", |_| true).values().map(|bytes| bytes.len() / 4).sum();
+    assert_eq!((&summary["frames"], &summary["parameters"]), (&json!(1024), &json!(numbers)));
+    assert!(
+        ["episodes", "success", "return", "seconds", "fps"].iter().all(|figure| summary[figure].is_number())
+    );
+    let steps = |tag: &str| curves[tag].iter().map(|point| point.0).collect::<Vec<_>>();
+    assert_eq!(steps("eval/success_rate"), [1024]);
+    for tag in [
+        "see_obj/prevalence",
+        "target_cell/accuracy",
+        "visit_proportion/l2",
+        "supervised_loss",
+        "supervised_L2_loss",
+    ] {
+        assert_eq!(steps(&format!("aux/{tag}")), [384, 640, 1024]);
+    }
+    assert!(!curves.contains_key("aux/target_cell/prevalence"));
+    assert_eq!(sandbox.weights("run", |name| name.starts_with("aux.see_obj.")).len(), 2);
+
+    let score: Value =
+        serde_json::from_str(&sandbox.run("eval run --seed 1e9 --episodes 20 --json")).unwrap();
+    assert_eq!((&score["success"], &score["return"]), (&summary["success"], &summary["return"]));
+}
+
+#[test]
+fn runs_without_a_directory_never_share_one() {
+    let sandbox = Sandbox::new();
+    let outputs = [(); 2].map(|()| sandbox.train("--frames 1 --aux see_obj"));
+    assert!(outputs[0].ends_with("runs/BabyAI-GoToLocalS6N3-v0_see_obj_seed1\n"), "{}", outputs[0]);
+    assert!(outputs[1].ends_with("runs/BabyAI-GoToLocalS6N3-v0_see_obj_seed1-2\n"), "{}", outputs[1]);
+}
+
+#[test]
+fn flags_win_over_the_file_and_the_file_over_a_preset() {
+    let sandbox = Sandbox::new();
+    sandbox.write("file.toml", "preset = 'recipe'\nlr = 0.005\nwidth = 99\n");
+    sandbox.train("--config file.toml --frames 1 --out run");
+    let config = Config::of_run(sandbox.path("run")).unwrap();
+    assert_eq!((config.width, config.lr, config.mission), (24, 0.005, auxrl::MissionKind::Bag));
+}
+
+#[test]
+fn a_config_is_read_as_people_save_it() {
+    let clean =
+        Config::from_toml("aux = 'a,b=2'\ncore = 'gru'\nframes = 2000000\nlr = 1.0\ngae_lambda = 0.5")
+            .unwrap();
+    let messy = "\u{feff}# mine\r\n\r\n  AUX = ['a', \"b=2\"]\r\nCore = ' GRU '\r\nframes = 2e6 \r\nlr = 1\r\ngae-lambda = '0.5'\r\n";
+    assert_eq!(Config::from_toml(messy).unwrap(), clean);
+    assert_eq!(Config::from_toml(&clean.to_toml()).unwrap(), clean);
+}
+
+#[test]
+fn init_keeps_the_policy_and_old_heads_and_adds_new_ones() {
+    let sandbox = Sandbox::new();
+    sandbox.train("--core gru --aux see_obj,seen_state --frames 2k --out first");
+    sandbox.run("train --init first --aux see_obj,expert_action --lr 0 --frames 1 --eval-episodes 5 --seed 9 --out second");
+    let shared =
+        |run| sandbox.weights(run, |name| !name.contains("seen_state") && !name.contains("expert_action"));
+    assert!(shared("second") == shared("first"));
+    assert!(sandbox.log("second").contains_key("aux/expert_action/accuracy"));
+    for change in ["--width 32", "--core none", "--core mingru", "--mission bag"] {
+        sandbox
+            .refuses(&format!("train --init first {change} --out third"), "keep its core, width and mission");
+    }
+}
+
+#[test]
+fn a_lucky_validation_does_not_stop_a_run() {
+    let sandbox = Sandbox::new();
+    sandbox.run("train --env BabyAI-GoToLocalS5N2-v0 --width 16 --eval-episodes 3 --eval-every 1 --frames 150k --target-success 1 --out run");
+    let confirmations = &sandbox.log("run")["eval/confirmation_success_rate"];
+    assert!(
+        confirmations.len() > 1 && confirmations[..confirmations.len() - 1].iter().all(|point| point.1 < 1.0)
+    );
+}
+
+#[test]
+fn trace_prints_the_reset_and_each_step() {
+    let sandbox = Sandbox::new();
+    let trace = |actions: &str| -> Vec<Value> {
+        let lines = sandbox.run(&format!("trace --env babyai-gotolocal-v0 --seed 0 --actions={actions}"));
+        lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    };
+    let lines = trace("bot");
+    assert_eq!(lines, trace("2,2,0,0"));
+    assert_eq!(trace(""), lines[..1]);
+    assert_eq!(
+        lines.iter().map(|line| &line["action"]).collect::<Vec<_>>(),
+        [&Value::Null, &json!(2), &json!(2)]
+    );
+    assert_eq!((&lines[2]["terminated"], &lines[2]["image"][3][5]), (&json!(true), &json!([6, 1, 0])));
+    assert!((lines[2]["reward"].as_f64().unwrap() - (1.0 - 0.9 * 2.0 / 64.0)).abs() < 1e-7);
+    for label in
+        sandbox.run("labels --env BabyAI-GoToLocal-v0").lines().filter_map(|line| line.split(' ').next())
+    {
+        assert!(lines[1]["labels"].get(label).is_some(), "{label}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_a_quiet_exit() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = Sandbox::new().command("envs").stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty());
+}

@@ -1,0 +1,12 @@
+//! The integration tests, in one binary because each binary that links burn takes long to build.
+
+mod collector;
+mod command;
+mod errors;
+mod head_losses;
+mod learning;
+mod levels;
+mod ppo;
+mod repeatability;
+mod support;
+mod toys;

@@ -1,0 +1,201 @@
+use auxrl::aux::HeadSpecs;
+use auxrl::burn::tensor::{Device, Tensor};
+use auxrl::envs::{GridEnv, Level};
+use auxrl::nn::{Matrix, NetworkConfig, StandardNetwork, Weights};
+use auxrl::ppo::{Agent, Ppo, PpoConfig, Rollout, evaluate};
+use auxrl::{Config, CoreKind, Env, MissionKind, Network, Sequences, seeds};
+
+use crate::support::assert_near;
+use crate::toys::Counter;
+
+const CORES: [CoreKind; 4] = [CoreKind::MinGru, CoreKind::Gru, CoreKind::Lstm, CoreKind::None];
+
+fn sizes(envs: usize, steps: usize) -> PpoConfig {
+    PpoConfig {
+        envs,
+        steps,
+        epochs: 1,
+        minibatches: 1,
+        discount: 0.5,
+        gae_lambda: 0.5,
+        ..Config::default().ppo()
+    }
+}
+
+fn trainer<E: Env + Clone + 'static>(
+    env: impl Fn() -> E + Sync,
+    heads: &str,
+    core: CoreKind,
+    config: PpoConfig,
+) -> Ppo<StandardNetwork> {
+    let spec = env().spec();
+    let network = NetworkConfig { width: 16, core, mission: MissionKind::Ordered };
+    let network = network.init(spec.observation, &mut seeds::stream(0, "test", &[]));
+    let agent = Agent::new(network, spec.actions, &HeadSpecs::for_labels(heads, &spec.labels).unwrap(), 0);
+    Ppo::new(agent, &|| Box::new(env()), config).unwrap()
+}
+
+fn rollout(env: Counter, steps: usize) -> Rollout {
+    trainer(|| env.clone(), "", CoreKind::None, sizes(1, steps)).collect().unwrap()
+}
+
+fn level() -> GridEnv {
+    GridEnv::new(Level::find("BabyAI-GoToLocalS5N2-v0").unwrap())
+}
+
+#[test]
+fn every_prediction_meets_its_own_steps_label() {
+    let mut ppo = trainer(Counter::default, "step,step@next,taken", CoreKind::MinGru, sizes(3, 4));
+    for steps in [[0.0, 1.0, 2.0, 0.0], [1.0, 2.0, 3.0, 4.0], [0.0, 1.0, 2.0, 0.0]] {
+        let rollout = ppo.collect().unwrap();
+        let column = |head: &str, offset: f32| -> Vec<f32> {
+            rollout.labels.labels(head).unwrap().iter().map(|label| label - offset).collect()
+        };
+        let want = steps.repeat(3);
+        assert_eq!(rollout.observations.numbers(), want);
+        assert_eq!(
+            [column("step", 0.0), column("step@next", 1.0), column("taken", 101.0)],
+            [want.as_slice(); 3]
+        );
+
+        // The predictions made step by step are those that a pass over the sequences gives for the same rows.
+        let (features, _) = ppo
+            .agent
+            .network
+            .forward(rollout.sequences(), rollout.memory.clone().into_tensor(&Device::flex()));
+        let again = Matrix::of(ppo.agent.aux.forward(features).outputs().clone().narrow(1, 0, 6));
+        assert_eq!(rollout.labels.predictions("step").unwrap().as_slice().unwrap(), again.values());
+        ppo.update(&rollout, 1e-3).unwrap();
+    }
+}
+
+#[test]
+fn a_bad_label_names_the_environment_among_all_shards() {
+    let made = std::sync::atomic::AtomicUsize::new(0);
+    // The first one made only gives its spec.
+    let make = || Counter {
+        bad_label_at: (made.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 4).then_some(2),
+        ..Counter::default()
+    };
+    let error = trainer(make, "step", CoreKind::None, sizes(4, 4)).collect().err().unwrap();
+    assert!(error.to_string().contains("`step` in environment 3 at step 2 is 6"), "{error}");
+}
+
+#[test]
+fn memory_does_not_survive_a_reset() {
+    for core in CORES {
+        let mut ppo = trainer(Counter::default, "", core, sizes(1, 6));
+        let (rollout, network) = (ppo.collect().unwrap(), &ppo.agent.network);
+        let stale = Tensor::ones([1, network.memory_size()], &Device::flex());
+        let features = Matrix::of(network.forward(rollout.sequences(), stale.clone()).0);
+        assert_eq!(features.select(&[0, 1, 2]).values(), features.select(&[3, 4, 5]).values());
+        let unbroken =
+            Matrix::of(network.forward(Sequences { starts: &[false; 6], ..rollout.sequences() }, stale).0);
+        assert_eq!(unbroken.row(3) == features.row(3), core == CoreKind::None);
+    }
+}
+
+#[test]
+fn the_first_probability_ratio_of_an_update_is_one() {
+    for core in CORES {
+        let mut ppo = trainer(level, "", core, sizes(6, 10));
+        for _ in 0..5 {
+            let rollout = ppo.collect().unwrap();
+            let metrics = ppo.update(&rollout, 0.01).unwrap();
+            assert_eq!((metrics["ppo/approx_kl"], metrics["ppo/clip_fraction"]), (0.0, 0.0), "{core:?}");
+        }
+    }
+}
+
+#[test]
+fn a_time_limit_bootstraps_from_the_last_observation_unless_it_ends_the_task() {
+    let cut = Counter { reward: 1.0, truncates: true, ..Counter::default() };
+    // Without memory, step 3 of the second episode has the value of the first episode's last observation.
+    let frames = rollout(cut.clone(), 8).frames;
+    assert_ne!(frames[6].value, frames[3].value);
+    assert_near(frames[2].value_target().into(), f64::from(1.0 + 0.5 * frames[6].value), "target");
+    for ended in [Counter { truncates: false, ..cut.clone() }, Counter { limit_ends_task: true, ..cut }] {
+        assert_near(rollout(ended, 8).frames[2].value_target().into(), 1.0, "target");
+    }
+    assert!(level().spec().limit_ends_task);
+}
+
+/// The second episode, of five steps, earns another reward.
+#[derive(Clone)]
+struct Richer(Counter, f32);
+
+impl Env for Richer {
+    fn spec(&self) -> auxrl::EnvSpec {
+        self.0.spec()
+    }
+
+    fn reset(&mut self, seed: u64) {
+        self.0.reset(seed);
+        self.0.reward = if self.0.length == 5 { self.1 } else { 1.0 };
+    }
+
+    fn step(&mut self, action: usize) -> auxrl::Step {
+        self.0.step(action)
+    }
+
+    fn observe(&self) -> auxrl::Observation<'_> {
+        self.0.observe()
+    }
+}
+
+#[test]
+fn advantages_do_not_cross_episodes() {
+    let [poor, rich] = [0.0, 50.0].map(|reward| {
+        let rollout =
+            trainer(|| Richer(Counter::default(), reward), "", CoreKind::Gru, sizes(1, 6)).collect().unwrap();
+        rollout.frames.iter().map(|frame| frame.advantage).collect::<Vec<_>>()
+    });
+    assert_eq!(poor[..3], rich[..3]);
+    assert_near((rich[3] - poor[3]).into(), 50.0 * (1.0 + 0.25 + 0.0625), "the later advantage");
+}
+
+#[test]
+fn every_frame_is_used_once_an_epoch() {
+    for (envs, minibatches, shards) in [(2, 2, 1), (7, 3, 2), (5, 2, 4)] {
+        let config = PpoConfig { minibatches, shards, epochs: 2, ..sizes(envs, 8) };
+        let mut ppo = trainer(level, "obj_in_instr", CoreKind::MinGru, config);
+        let rollout = ppo.collect().unwrap();
+        assert_eq!(rollout.frames.len(), envs * 8);
+        let prevalence = rollout.labels.labels("obj_in_instr").unwrap().mean().unwrap();
+        assert!(prevalence > 0.0 && prevalence < 1.0);
+        assert_near(
+            ppo.update(&rollout, 1e-3).unwrap()["aux/obj_in_instr/prevalence"],
+            prevalence.into(),
+            "prevalence",
+        );
+    }
+}
+
+#[test]
+fn a_minibatch_of_one_frame_keeps_the_weights_finite() {
+    let config = PpoConfig { advantage_floor: 0.0, ..sizes(1, 1) };
+    let mut ppo = trainer(Counter::default, "step,taken", CoreKind::Lstm, config);
+    let before = Weights::of(&ppo.agent);
+    for _ in 0..10 {
+        let rollout = ppo.collect().unwrap();
+        ppo.update(&rollout, 1e-3).unwrap();
+    }
+    let after = Weights::of(&ppo.agent);
+    assert!(after.are_finite() && after != before);
+}
+
+#[test]
+fn validation_plays_the_same_episodes_on_any_number_of_environments() {
+    let mut ppo =
+        trainer(level, "", CoreKind::Gru, PpoConfig { minibatches: 4, discount: 0.9, ..sizes(32, 16) });
+    for _ in 0..20 {
+        let rollout = ppo.collect().unwrap();
+        ppo.update(&rollout, 5e-3).unwrap();
+    }
+    let play = |seeds, envs| evaluate(&ppo.agent, &|| Box::new(level()), seeds, envs).unwrap();
+    let score = play(0..100, 1);
+    assert!(score.episodes == 100 && score.success > 0.0 && score.success < 1.0, "{score:?}");
+    assert_eq!(play(0..100, 64), score);
+    let solved_alone: f64 = (0..100).map(|seed| play(seed..seed + 1, 1).success).sum();
+    assert_eq!(solved_alone / 100.0, score.success);
+}

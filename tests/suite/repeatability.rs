@@ -1,0 +1,108 @@
+use std::process::Command;
+use std::time::Duration;
+
+use crate::support::{SMALL, Sandbox, wait_until, without_times};
+
+/// Heads of every kind and timing, and schedules that do not line up.
+const BUSY: &str = "--aux seen_state,visit_proportion:continuous,expert_action,see_obj@next,bot_action \
+                    --log-every 256 --eval-every 1500 --checkpoint-every 900 --frames 40k";
+
+fn assert_same_run(sandbox: &Sandbox, run: &str, reference: &str) {
+    assert!(
+        sandbox.read(&format!("{run}/weights.safetensors"))
+            == sandbox.read(&format!("{reference}/weights.safetensors"))
+    );
+    assert_eq!(without_times(sandbox.log(run)), without_times(sandbox.log(reference)));
+    assert_eq!(sandbox.events(run), sandbox.log(run));
+    for figure in ["frames", "episodes", "success", "return"] {
+        assert_eq!(sandbox.summary(run)[figure], sandbox.summary(reference)[figure]);
+    }
+}
+
+#[test]
+fn the_thread_count_changes_nothing_and_the_seed_does() {
+    let sandbox = Sandbox::new();
+    for threads in [1, 2, 5] {
+        sandbox.train(&format!("{BUSY} --shards 5 --threads {threads} --out {threads}"));
+        assert_same_run(&sandbox, &threads.to_string(), "1");
+    }
+    sandbox.train(&format!("{BUSY} --shards 5 --seed 2 --out other"));
+    assert!(sandbox.weights("other", |_| true) != sandbox.weights("1", |_| true));
+}
+
+#[test]
+fn a_head_at_coefficient_zero_changes_nothing_else() {
+    let sandbox = Sandbox::new();
+    let trained = |run: &str, heads: &str| {
+        sandbox.train(&format!("--frames 10k --aux={heads} --out {run}"));
+        sandbox.weights(run, |name| !name.starts_with("aux.") || name.starts_with("aux.see_obj."))
+    };
+    let zeros = "expert_action=0,visit_proportion:continuous=0,bot_action=0";
+    assert!(trained("none", "") == trained("zeros", zeros));
+    assert!(trained("one", "see_obj") == trained("mixed", &format!("target_cell=0,see_obj,{zeros}")));
+    assert!(trained("tiny", "expert_action=0.01") != sandbox.weights("none", |_| true));
+    assert!(sandbox.log("zeros").contains_key("aux/expert_action/accuracy"));
+}
+
+#[test]
+fn kills_at_any_moment_leave_the_same_run() {
+    let sandbox = Sandbox::new();
+    for core in ["mingru", "lstm"] {
+        let (reference, flags) = (format!("whole-{core}"), format!("{BUSY} --core {core}"));
+        sandbox.train(&format!("{flags} --out {reference}"));
+        let first = sandbox.spawn(&format!("train {SMALL} {flags} --out {core}"));
+        wait_until(|| sandbox.path(core).join("config.toml").exists());
+        drop(first);
+        for kill in 1..=12 {
+            let _running = sandbox.spawn(&format!("train --resume {core} --threads {}", 1 + kill % 3));
+            if kill % 3 > 0 {
+                sandbox.await_rows(core, 9 * kill);
+            }
+            std::thread::sleep(Duration::from_micros(1700 * kill as u64));
+        }
+        sandbox.run(&format!("train --resume {core}"));
+        assert_same_run(&sandbox, core, &reference);
+    }
+}
+
+#[test]
+fn curves_do_not_double_back_after_a_resume_from_an_earlier_checkpoint() {
+    let sandbox = Sandbox::new();
+    let flags = "--log-every 128 --checkpoint-every 1M --frames 40k";
+    sandbox.train(&format!("{flags} --out whole"));
+    let running = sandbox.spawn(&format!("train {SMALL} {flags} --out run"));
+    sandbox.await_rows("run", 20);
+    drop(running);
+    sandbox.write("run/log.csv", sandbox.text("run/log.csv") + "0");
+    sandbox.run("train --resume run");
+    assert_same_run(&sandbox, "run", "whole");
+    let steps: Vec<i64> = sandbox.events("run")["ppo/entropy"].iter().map(|point| point.0).collect();
+    assert_eq!(steps, (1..=313).map(|update| 128 * update).collect::<Vec<_>>());
+}
+
+#[test]
+fn ctrl_c_saves_and_exits() {
+    let sandbox = Sandbox::new();
+    let mut running =
+        sandbox.spawn(&format!("train {SMALL} --log-every 128 --checkpoint-every 1G --frames 1G --out run"));
+    sandbox.await_rows("run", 5);
+    Command::new("sh").args(["-c", &format!("kill -INT {}", running.0.id())]).status().unwrap();
+    assert_eq!(running.0.wait().unwrap().code(), Some(130));
+    let logged = sandbox.log("run")["time/seconds"].clone();
+    let _resumed = sandbox.spawn("train --resume run");
+    sandbox.await_rows("run", logged.len() + 1);
+    // Rows that had been worked out again would have other times.
+    assert_eq!(sandbox.log("run")["time/seconds"][..logged.len()], logged);
+}
+
+#[test]
+fn a_runs_config_repeats_it_and_resuming_a_finished_run_changes_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.train(&format!("{BUSY} --seed 18446744073709551615 --lr 1.234e-3 --out run"));
+    sandbox.run("train --config run/config.toml --out again");
+    assert_same_run(&sandbox, "again", "run");
+    let before = sandbox.files("run");
+    std::fs::remove_file(sandbox.path("run/summary.json")).unwrap();
+    sandbox.run("train --resume run");
+    assert!(sandbox.files("run") == before);
+}
