@@ -20,7 +20,7 @@ mod summary;
 mod training;
 
 pub use auxrl_core::{Env, EnvSpec, Kind, Observation, ObservationSpace, Step, SymbolicSpace, Value, seeds};
-pub use auxrl_nn::{CoreKind, MissionKind, Network, Sequences};
+pub use auxrl_nn::{CoreKind, MissionKind, Network, Precision, Sequences};
 pub use auxrl_ppo::Score;
 pub use config::{Config, Key, Layer, parse_count};
 pub use experiment::Experiment;

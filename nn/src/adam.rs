@@ -51,13 +51,35 @@ pub struct Adam {
     moments: BTreeMap<String, [Vec<f32>; 2]>,
 }
 
+struct Parameter {
+    name: String,
+    weights: Matrix,
+    moments: [Vec<f32>; 2],
+    /// `None` where the parameter has no gradient.
+    result: Option<Matrix>,
+    other_shards: Vec<Matrix>,
+}
+
+impl Parameter {
+    fn pieces(&mut self) -> impl Iterator<Item = Piece<'_>> {
+        let Self { weights, moments: [mean, square], result, other_shards, .. } = self;
+        let (weights, other_shards) = (weights.values(), &*other_shards);
+        let results = result.iter_mut().flat_map(|result| result.values_mut().chunks_mut(PIECE));
+        let stretches = results.zip(mean.chunks_mut(PIECE).zip(square.chunks_mut(PIECE))).enumerate();
+        stretches.map(move |(index, (result, (mean, square)))| {
+            let other_shards = other_shards.iter().map(|shard| &shard.values()[index * PIECE..]).collect();
+            Piece { weights: &weights[index * PIECE..], other_shards, mean, square, result }
+        })
+    }
+}
+
 /// A stretch of one parameter.
 struct Piece<'a> {
     weights: &'a [f32],
-    shards: Vec<&'a [f32]>,
+    other_shards: Vec<&'a [f32]>,
     mean: &'a mut [f32],
     square: &'a mut [f32],
-    /// Holds the summed gradient, and then the new weights.
+    /// Holds the first shard's gradient, then the sum, and then the new weights.
     result: &'a mut [f32],
 }
 
@@ -67,7 +89,7 @@ impl Adam {
     pub fn step<M: Module>(
         &mut self,
         module: &mut M,
-        shards: &[Gradients],
+        mut shards: Vec<Gradients>,
         rate: f32,
         max_norm: f32,
     ) -> Result<f32, NotFinite> {
@@ -76,34 +98,20 @@ impl Adam {
         }
         let mut parameters = Vec::new();
         for_each_parameter(module, |name, _, _, weights| {
-            let shards: Vec<&Matrix> =
-                shards.iter().filter_map(|shard| shard.parameters[parameters.len()].as_ref()).collect();
+            let mut shards = shards.iter_mut().filter_map(|shard| shard.parameters[parameters.len()].take());
             let size = weights.values().len();
             let moments = self.moments.remove(&name).unwrap_or_else(|| [vec![0.0; size], vec![0.0; size]]);
-            let result = if shards.is_empty() { weights.clone() } else { weights.zeros_like() };
-            parameters.push((name, weights, shards, moments, result));
+            parameters.push(Parameter {
+                name,
+                weights,
+                moments,
+                result: shards.next(),
+                other_shards: shards.collect(),
+            });
         });
-        let mut pieces = Vec::new();
-        for (_, weights, shards, [mean, square], result) in
-            parameters.iter_mut().filter(|entry| !entry.2.is_empty())
-        {
-            let stretches = mean
-                .chunks_mut(PIECE)
-                .zip(square.chunks_mut(PIECE))
-                .zip(result.values_mut().chunks_mut(PIECE));
-            for (index, ((mean, square), result)) in stretches.enumerate() {
-                let shards = shards.iter().map(|shard| &shard.values()[index * PIECE..]).collect();
-                pieces.push(Piece {
-                    weights: &weights.values()[index * PIECE..],
-                    shards,
-                    mean,
-                    square,
-                    result,
-                });
-            }
-        }
+        let mut pieces: Vec<Piece> = parameters.iter_mut().flat_map(Parameter::pieces).collect();
         let squares: Vec<f32> =
-            pieces.par_iter_mut().map(|piece| sum_shards(&piece.shards, piece.result)).collect();
+            pieces.par_iter_mut().map(|piece| sum_shards(&piece.other_shards, piece.result)).collect();
         let norm = squares.iter().sum::<f32>().sqrt();
         if norm.is_finite() {
             self.steps += 1;
@@ -115,9 +123,9 @@ impl Adam {
                 .for_each(|piece| descend(scales, piece.weights, piece.mean, piece.square, piece.result));
         }
         let mut results = Vec::new();
-        for (name, weights, _, moments, result) in parameters {
+        for Parameter { name, weights, moments, result, .. } in parameters {
             self.moments.insert(name, moments);
-            results.push(if norm.is_finite() { result } else { weights });
+            results.push(result.filter(|_| norm.is_finite()).unwrap_or(weights));
         }
         replace_parameters(module, results);
         if norm.is_finite() { Ok(norm) } else { Err(NotFinite("gradient")) }

@@ -52,7 +52,7 @@ impl Encoder {
     }
 
     pub fn forward(&self, observations: &Observations) -> Tensor<2> {
-        let Linear { weight, bias } = &self.linear;
+        let Linear { weight, bias, .. } = &self.linear;
         self.norm.forward(match (&self.symbols, observations.space()) {
             (Some(embedding), ObservationSpace::Symbolic(space)) => {
                 let (missions, modulate, layer) = view::index(observations, space);

@@ -54,6 +54,14 @@ fn orthogonal_matrices_are_orthogonal_either_way_up() {
     let stream = &mut auxrl_core::seeds::stream(0, "test", &[]);
     let (wide, tall) = (orthogonal(5, 40, 2.0, stream), orthogonal(40, 5, 2.0, stream));
     let want = Matrix::new((0..25).map(|index| if index % 6 == 0 { 4.0 } else { 0.0 }).collect(), 5, 5);
-    crate::fused::testing::assert_close(&wide.view().times(wide.view().transposed()), &want, "rows");
-    crate::fused::testing::assert_close(&tall.view().transposed().times(tall.view()), &want, "columns");
+    crate::fused::testing::assert_close(
+        &wide.view().times(wide.view().transposed(), crate::Precision::F32),
+        &want,
+        "rows",
+    );
+    crate::fused::testing::assert_close(
+        &tall.view().transposed().times(tall.view(), crate::Precision::F32),
+        &want,
+        "columns",
+    );
 }

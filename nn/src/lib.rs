@@ -21,6 +21,7 @@ mod weights;
 pub use adam::{Adam, Gradients, NotFinite};
 pub use cores::CoreKind;
 pub use linear::Linear;
+pub use matmul::Precision;
 pub use matrix::Matrix;
 pub use mission::MissionKind;
 pub use network::{Network, NetworkConfig, Sequences, StandardNetwork};

@@ -5,7 +5,7 @@ use burn::tensor::Tensor;
 
 use crate::cores::{Core, CoreKind};
 use crate::encoder::Encoder;
-use crate::{Linear, MissionKind};
+use crate::{Linear, MissionKind, Precision};
 
 /// Sequences of equal length, one after another.
 #[derive(Clone, Copy)]
@@ -34,14 +34,15 @@ pub struct NetworkConfig {
     pub width: usize,
     pub core: CoreKind,
     pub mission: MissionKind,
+    pub precision: Precision,
 }
 
 impl NetworkConfig {
     pub fn init(&self, space: ObservationSpace, stream: &mut Stream) -> StandardNetwork {
         StandardNetwork {
             encoder: Encoder::new(space, self.mission, self.width, stream),
-            hidden: Linear::new(self.width, self.width, 1.4, stream),
-            core: Core::new(self.core, self.width, stream),
+            hidden: Linear { precision: self.precision, ..Linear::new(self.width, self.width, 1.4, stream) },
+            core: Core::new(self.core, self.width, self.precision, stream),
         }
     }
 

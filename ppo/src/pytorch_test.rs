@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use auxrl_aux::{ExtraInfoCollector, HeadSpecs, Predictions};
 use auxrl_core::{Metrics, Observation, ObservationSpace, Observations, SymbolicSpace, Value, seeds};
-use auxrl_nn::{Adam, CoreKind, Matrix, MissionKind, NetworkConfig, Weights};
+use auxrl_nn::{Adam, CoreKind, Matrix, MissionKind, NetworkConfig, Precision, Weights};
 use burn::tensor::{Device, Tensor};
 
 use crate::update::{minibatches, update};
@@ -99,8 +99,9 @@ fn an_update_matches_pytorch_with_every_core() {
     ];
     for (name, core) in cores {
         let (case, specs) = (cases.iter().find(|case| case.core == name).unwrap(), HEADS.parse().unwrap());
-        let network = NetworkConfig { width: 6, core, mission: MissionKind::Ordered }
-            .init(SPACE, &mut seeds::stream(0, "", &[]));
+        let network =
+            NetworkConfig { width: 6, core, mission: MissionKind::Ordered, precision: Precision::F32 }
+                .init(SPACE, &mut seeds::stream(0, "", &[]));
         let mut agent = Agent::new(network, 3, &specs, 0);
         let mut weights = Weights::of(&agent);
         for (name, values) in &case.before {

@@ -43,7 +43,7 @@ pub fn update<N: Network>(
             })
         });
         let gradients: Vec<Gradients> = gradients.collect();
-        norms.push(adam.step(agent, &gradients, rate, config.max_grad_norm)?);
+        norms.push(adam.step(agent, gradients, rate, config.max_grad_norm)?);
     }
     for shard in &shards {
         objective.merge(&shard.0);

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use auxrl_core::names::suggest;
-use auxrl_nn::{CoreKind, MissionKind, NetworkConfig};
+use auxrl_nn::{CoreKind, MissionKind, NetworkConfig, Precision};
 use auxrl_ppo::PpoConfig;
 pub use layers::Layer;
 use setting::Setting;
@@ -94,6 +94,8 @@ settings! {
     width: usize = 128, 1..=4096;
     /// How the mission's words are combined: with their positions, or without
     mission: MissionKind = MissionKind::Ordered;
+    /// With auto, the large matrix products round their factors to bfloat16 where the processor gains by it
+    precision: Precision = Precision::Auto;
 
     /// Environments played side by side
     envs: usize = 256, 1..=1_000_000;
@@ -174,7 +176,7 @@ impl Config {
     }
 
     pub fn network(&self) -> NetworkConfig {
-        NetworkConfig { width: self.width, core: self.core, mission: self.mission }
+        NetworkConfig { width: self.width, core: self.core, mission: self.mission, precision: self.precision }
     }
 
     pub fn ppo(&self) -> PpoConfig {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
-use auxrl_nn::{CoreKind, MissionKind};
+use auxrl_nn::{CoreKind, MissionKind, Precision};
 use toml::Value;
 
 pub trait Setting: Sized {
@@ -127,6 +127,7 @@ macro_rules! choice {
 }
 choice!(CoreKind, "mingru|gru|lstm|none", MinGru "mingru" Gru "gru" Lstm "lstm" None "none");
 choice!(MissionKind, "ordered|bag", Ordered "ordered" Bag "bag");
+choice!(Precision, "auto|f32", Auto "auto" F32 "f32");
 
 #[test]
 fn counts_are_read_as_people_write_them() {

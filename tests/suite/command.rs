@@ -88,7 +88,7 @@ fn init_keeps_the_policy_and_old_heads_and_adds_new_ones() {
 #[test]
 fn a_lucky_validation_does_not_stop_a_run() {
     let sandbox = Sandbox::new();
-    sandbox.run("train --env BabyAI-GoToLocalS5N2-v0 --width 16 --eval-episodes 3 --eval-every 1 --frames 150k --target-success 1 --out run");
+    sandbox.run("train --env BabyAI-GoToLocalS5N2-v0 --width 32 --envs 64 --eval-episodes 3 --eval-every 1 --frames 200k --target-success 1 --out run");
     let confirmations = &sandbox.log("run")["eval/confirmation_success_rate"];
     assert!(
         confirmations.len() > 1 && confirmations[..confirmations.len() - 1].iter().all(|point| point.1 < 1.0)

@@ -3,7 +3,7 @@ use auxrl::burn::tensor::{Device, Tensor};
 use auxrl::envs::{GridEnv, Level};
 use auxrl::nn::{Matrix, NetworkConfig, StandardNetwork, Weights};
 use auxrl::ppo::{Agent, Ppo, PpoConfig, Rollout, evaluate};
-use auxrl::{Config, CoreKind, Env, MissionKind, Network, Sequences, seeds};
+use auxrl::{Config, CoreKind, Env, Network, Sequences, seeds};
 
 use crate::support::assert_near;
 use crate::toys::Counter;
@@ -29,7 +29,7 @@ fn trainer<E: Env + Clone + 'static>(
     config: PpoConfig,
 ) -> Ppo<StandardNetwork> {
     let spec = env().spec();
-    let network = NetworkConfig { width: 16, core, mission: MissionKind::Ordered };
+    let network = NetworkConfig { width: 16, core, ..Config::default().network() };
     let network = network.init(spec.observation, &mut seeds::stream(0, "test", &[]));
     let agent = Agent::new(network, spec.actions, &HeadSpecs::for_labels(heads, &spec.labels).unwrap(), 0);
     Ppo::new(agent, &|| Box::new(env()), config).unwrap()

@@ -9,10 +9,11 @@ use super::cells::Cell;
 use crate::Matrix;
 use crate::fused::{Fused, Output};
 use crate::math::add;
-use crate::matmul::{Finish, Packed, View};
+use crate::matmul::{Finish, Packed, Precision, View};
 
 pub struct Gated<C> {
     timeline: Timeline,
+    precision: Precision,
     /// The memory that each step starts from, step by step.
     before: Vec<f32>,
     /// For each step, the previous output's share of the gates.
@@ -21,8 +22,8 @@ pub struct Gated<C> {
 }
 
 impl<C> Gated<C> {
-    pub(super) fn new(timeline: Timeline) -> Self {
-        Self { timeline, before: Vec::new(), recurrent: Vec::new(), cell: PhantomData }
+    pub(super) fn new(timeline: Timeline, precision: Precision) -> Self {
+        Self { timeline, precision, before: Vec::new(), recurrent: Vec::new(), cell: PhantomData }
     }
 }
 
@@ -39,7 +40,8 @@ impl<C: Cell> Fused<4> for Gated<C> {
         let (mut value, mut carry) = (input.clone(), memory.clone());
         let (sequences, steps, width, size) =
             (memory.rows(), self.timeline.steps, input.columns(), memory.columns());
-        let (weight, output, memory) = (Packed::new(weight.view()), value.values_mut(), carry.values_mut());
+        let (weight, output, memory) =
+            (Packed::new(weight.view(), self.precision), value.values_mut(), carry.values_mut());
         self.before.reserve(steps * memory.len());
         for step in 0..steps {
             for (sequence, memory) in memory.chunks_mut(size).enumerate() {
@@ -67,7 +69,8 @@ impl<C: Cell> Fused<4> for Gated<C> {
     ) -> [Option<Matrix>; 4] {
         let (sequences, steps, width, size) =
             (memory.rows(), self.timeline.steps, gradient.columns(), memory.columns());
-        let (transposed, all_gates) = (Packed::new(weight.view().transposed()), gates.columns());
+        let (transposed, all_gates) =
+            (Packed::new(weight.view().transposed(), self.precision), gates.columns());
         let (mut of_gates, mut of_recurrent) = (gates.zeros_like(), gates.zeros_like());
         let mut of_memory = vec![0.0; sequences * size];
         for (step, of_recurrent) in
@@ -94,8 +97,9 @@ impl<C: Cell> Fused<4> for Gated<C> {
                 }
             }
         }
-        let of_weight =
-            View::new(&self.before, gates.rows(), width, size).transposed().times(of_recurrent.view());
+        let of_weight = View::new(&self.before, gates.rows(), width, size)
+            .transposed()
+            .times(of_recurrent.view(), self.precision);
         [Some(of_gates), Some(gradient), Some(of_weight), None]
     }
 }

@@ -9,7 +9,7 @@ use burn::module::{Module, Param};
 use burn::tensor::{Tensor, TensorData};
 
 use crate::fused::{Fused, Output};
-use crate::{Linear, Sequences, init};
+use crate::{Linear, Precision, Sequences, init};
 use cells::{Gru, Lstm};
 use gated::Gated;
 use minimal::MinGru;
@@ -35,13 +35,13 @@ pub struct Core {
 }
 
 impl Core {
-    pub fn new(kind: CoreKind, width: usize, stream: &mut Stream) -> Option<Self> {
+    pub fn new(kind: CoreKind, width: usize, precision: Precision, stream: &mut Stream) -> Option<Self> {
         let outputs = match kind {
             CoreKind::MinGru | CoreKind::Gru => 3 * width,
             CoreKind::Lstm => 4 * width,
             CoreKind::None => return None,
         };
-        let gates = Linear::new(width, outputs, 1.0, stream);
+        let gates = Linear { precision, ..Linear::new(width, outputs, 1.0, stream) };
         let recurrent = (kind != CoreKind::MinGru)
             .then(|| init::parameter(init::orthogonal(width, outputs, 1.0, stream)));
         Some(Self { gates, recurrent, kind })
@@ -62,9 +62,11 @@ impl Core {
         let Output { value, carry } = match (&self.recurrent, self.kind) {
             (None, _) => MinGru::new(timeline).apply([gates, input, memory]),
             (Some(weight), CoreKind::Lstm) => {
-                Gated::<Lstm>::new(timeline).apply([gates, input, weight.val(), memory])
+                Gated::<Lstm>::new(timeline, self.gates.precision).apply([gates, input, weight.val(), memory])
             }
-            (Some(weight), _) => Gated::<Gru>::new(timeline).apply([gates, input, weight.val(), memory]),
+            (Some(weight), _) => {
+                Gated::<Gru>::new(timeline, self.gates.precision).apply([gates, input, weight.val(), memory])
+            }
         };
         (value, carry.expect("a core carries its memory"))
     }
@@ -147,9 +149,9 @@ mod tests {
             let (input, memory) = ([frames, width], [sequences, width]);
             assert_matches_plain(|| MinGru::new(timeline()), [[frames, 3 * width], input, memory], 2);
             let shapes = [[frames, 3 * width], input, [width, 3 * width], memory];
-            assert_matches_plain(|| Gated::<Gru>::new(timeline()), shapes, 3);
+            assert_matches_plain(|| Gated::<Gru>::new(timeline(), Precision::F32), shapes, 3);
             let shapes = [[frames, 4 * width], input, [width, 4 * width], [sequences, 2 * width]];
-            assert_matches_plain(|| Gated::<Lstm>::new(timeline()), shapes, 3);
+            assert_matches_plain(|| Gated::<Lstm>::new(timeline(), Precision::F32), shapes, 3);
         }
     }
 }
