@@ -18,6 +18,7 @@ SHAPE, PARTS, VOCABULARY, WORDS = (2, 3), (3, 2, 2), 4, 3
 CELLS = SHAPE[0] * SHAPE[1]
 MINIBATCHES = [[3, 0], [1, 4, 2], [2, 3], [4, 0, 1]]
 RATE, DISCOUNT, LAMBDA, CLIP, ENTROPY, VALUE, MAX_NORM, FLOOR = 0.01, 0.9, 0.8, 0.2, 0.05, 0.5, 0.5, 0.1
+RATE_SCALES = [("network.encoder.symbols.", 1.5), ("actor_critic.", 0.5), ("aux.", 2.0), ("", 1.0)]
 # Each head's outputs and coefficient.
 HEADS = {"flag": (1, 0.5), "kind": (4, 1.0), "share": (1, 2.0), "place": (2, 0.3)}
 GATES = {"mingru": 3, "gru": 3, "lstm": 4, "none": 0}
@@ -150,7 +151,8 @@ def update(weights: Tensors, core: str, rollout: Tensors) -> dict[str, float]:
         "advantages": (advantage - advantage.mean()) / (advantage.std(correction=0) + FLOOR),
         "place": (rollout["place"] - places.mean(0)) / places.std(0, correction=0),
     }
-    optimizer = torch.optim.Adam(weights.values(), RATE, eps=1e-5)
+    scales = {name: next(scale for start, scale in RATE_SCALES if name.startswith(start)) for name in weights}
+    optimizer = torch.optim.Adam([{"params": weights[name], "lr": RATE * scales[name]} for name in weights], eps=1e-5)
     seen: dict[str, list[Tensor]] = {}
     for envs in MINIBATCHES:
         batch = {name: values[envs] for name, values in rollout.items()}

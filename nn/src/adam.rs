@@ -53,6 +53,7 @@ pub struct Adam {
 
 struct Parameter {
     name: String,
+    rate: f32,
     weights: Matrix,
     moments: [Vec<f32>; 2],
     /// `None` where the parameter has no gradient.
@@ -63,12 +64,12 @@ struct Parameter {
 impl Parameter {
     fn pieces(&mut self) -> impl Iterator<Item = Piece<'_>> {
         let Self { weights, moments: [mean, square], result, other_shards, .. } = self;
-        let (weights, other_shards) = (weights.values(), &*other_shards);
+        let (weights, other_shards, rate) = (weights.values(), &*other_shards, self.rate);
         let results = result.iter_mut().flat_map(|result| result.values_mut().chunks_mut(PIECE));
         let stretches = results.zip(mean.chunks_mut(PIECE).zip(square.chunks_mut(PIECE))).enumerate();
         stretches.map(move |(index, (result, (mean, square)))| {
             let other_shards = other_shards.iter().map(|shard| &shard.values()[index * PIECE..]).collect();
-            Piece { weights: &weights[index * PIECE..], other_shards, mean, square, result }
+            Piece { weights: &weights[index * PIECE..], rate, other_shards, mean, square, result }
         })
     }
 }
@@ -76,6 +77,7 @@ impl Parameter {
 /// A stretch of one parameter.
 struct Piece<'a> {
     weights: &'a [f32],
+    rate: f32,
     other_shards: Vec<&'a [f32]>,
     mean: &'a mut [f32],
     square: &'a mut [f32],
@@ -85,12 +87,13 @@ struct Piece<'a> {
 
 impl Adam {
     /// Takes one step on the sum of `shards`, scaled down to at most `max_norm`, and returns the norm
-    /// before that. If the loss or the norm is not finite, no weight moves.
+    /// before that. If the loss or the norm is not finite, no weight moves. `rate` gives the learning
+    /// rate of each parameter by its name.
     pub fn step<M: Module>(
         &mut self,
         module: &mut M,
         mut shards: Vec<Gradients>,
-        rate: f32,
+        rate: impl Fn(&str) -> f32,
         max_norm: f32,
     ) -> Result<f32, NotFinite> {
         if !shards.iter().all(|shard| shard.loss.is_finite()) {
@@ -102,6 +105,7 @@ impl Adam {
             let size = weights.values().len();
             let moments = self.moments.remove(&name).unwrap_or_else(|| [vec![0.0; size], vec![0.0; size]]);
             parameters.push(Parameter {
+                rate: rate(&name),
                 name,
                 weights,
                 moments,
@@ -117,10 +121,10 @@ impl Adam {
             self.steps += 1;
             let [first, second] = BETAS.map(|beta| (1.0 - f64::from(beta).powf(self.steps as f64)) as f32);
             let clip = (max_norm / (norm + 1e-6)).min(1.0);
-            let scales = Scales { clip, rate: rate / first, deviation: second.sqrt().recip() };
-            pieces
-                .into_par_iter()
-                .for_each(|piece| descend(scales, piece.weights, piece.mean, piece.square, piece.result));
+            let scales = |rate: f32| Scales { clip, rate: rate / first, deviation: second.sqrt().recip() };
+            pieces.into_par_iter().for_each(|piece| {
+                descend(scales(piece.rate), piece.weights, piece.mean, piece.square, piece.result)
+            });
         }
         let mut results = Vec::new();
         for Parameter { name, weights, moments, result, .. } in parameters {

@@ -24,6 +24,12 @@ pub trait Network: Module + ModuleDisplay + Sync {
     /// The numbers carried from one step to the next, or 0.
     fn memory_size(&self) -> usize;
 
+    /// Whether the parameter with this dotted path embeds symbols. Such weights are large and rarely used, so
+    /// they get a learning rate of their own.
+    fn is_embedding(_name: &str) -> bool {
+        false
+    }
+
     /// Takes the memory before each sequence, `[sequences, memory_size]`. Gives the features of each frame,
     /// `[frames, feature_size]`, and the memory after each sequence.
     fn forward(&self, input: Sequences, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>);
@@ -68,6 +74,10 @@ impl Network for StandardNetwork {
 
     fn memory_size(&self) -> usize {
         self.core.as_ref().map_or(0, Core::memory_size)
+    }
+
+    fn is_embedding(name: &str) -> bool {
+        name.starts_with("encoder.symbols.")
     }
 
     fn forward(&self, input: Sequences, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {

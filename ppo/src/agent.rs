@@ -4,6 +4,8 @@ use auxrl_nn::{Linear, Matrix, Network, Sequences};
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
 
+use crate::PpoConfig;
+
 /// A network, with the policy, the value and the auxiliary heads on its features.
 #[derive(Module, Debug)]
 pub struct Agent<N: Module> {
@@ -29,6 +31,16 @@ impl<N: Network> Agent<N> {
 
     pub fn actions(&self) -> usize {
         self.actor_critic.outputs() - 1
+    }
+
+    /// The multiple of the learning rate for the parameter with this name.
+    pub(crate) fn rate_scale(name: &str, config: &PpoConfig) -> f32 {
+        match name.split_once('.') {
+            Some(("network", name)) if N::is_embedding(name) => config.embedding_lr_scale,
+            Some(("actor_critic", _)) => config.policy_lr_scale,
+            Some(("aux", _)) => config.head_lr_scale,
+            _ => 1.0,
+        }
     }
 
     pub(crate) fn device(&self) -> Device {

@@ -21,6 +21,10 @@ pub struct PpoConfig {
     /// Added to the deviation that advantages are divided by. Near 0, a batch without reward turns noise in
     /// the values into full-size updates.
     pub advantage_floor: f32,
+    /// Multiples of the learning rate, for the network's embeddings, the policy and value layer, and the heads.
+    pub embedding_lr_scale: f32,
+    pub policy_lr_scale: f32,
+    pub head_lr_scale: f32,
 }
 
 impl PpoConfig {

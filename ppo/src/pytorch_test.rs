@@ -24,6 +24,9 @@ const CONFIG: PpoConfig = PpoConfig {
     value_coef: 0.5,
     max_grad_norm: 0.5,
     advantage_floor: 0.1,
+    embedding_lr_scale: 1.5,
+    policy_lr_scale: 0.5,
+    head_lr_scale: 2.0,
 };
 const SPACE: ObservationSpace = ObservationSpace::Symbolic(SymbolicSpace {
     shape: [2, 3],
@@ -120,7 +123,7 @@ fn an_update_matches_pytorch_with_every_core() {
                 metrics[tag]
             );
         }
-        // Four steps move a weight by up to 0.04.
+        // Four steps move a weight by about 0.04.
         let weights = Weights::of(&agent);
         for (parameter, want) in &case.after {
             for (got, want) in weights.0[parameter].values.iter().zip(want) {

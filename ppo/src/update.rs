@@ -30,6 +30,7 @@ pub fn update<N: Network>(
     let (mut objective, mut updater) =
         (Objective::new(config, &rollout.frames), SupervisedLossUpdater::new(agent.aux.specs()));
     let mut shards = vec![(objective.clone(), updater.clone()); config.shards];
+    let rate_of = |name: &str| rate * Agent::<N>::rate_scale(name, config);
     let mut norms = Vec::new();
     for minibatch in minibatches {
         let parts = shards.par_iter_mut().zip(split_evenly(minibatch.len(), config.shards));
@@ -43,7 +44,7 @@ pub fn update<N: Network>(
             })
         });
         let gradients: Vec<Gradients> = gradients.collect();
-        norms.push(adam.step(agent, gradients, rate, config.max_grad_norm)?);
+        norms.push(adam.step(agent, gradients, rate_of, config.max_grad_norm)?);
     }
     for shard in &shards {
         objective.merge(&shard.0);

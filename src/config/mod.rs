@@ -111,6 +111,12 @@ settings! {
     lr: f64 = 2e-3, 0.0..=f64::from(f32::MAX);
     /// The learning rate falls linearly to this share of the first; 1 keeps it constant
     lr_final: f64 = 0.05, 0.0..=1.0;
+    /// The multiple of the learning rate for the embeddings of cells and words
+    embedding_lr_scale: f64 = 4.0, 0.0..=1e6;
+    /// The multiple for the policy and value layer. Large steps there can collapse a policy that has little reward
+    policy_lr_scale: f64 = 0.3, 0.0..=1e6;
+    /// The multiple for the heads' own layers
+    head_lr_scale: f64 = 3.0, 0.0..=1e6;
     /// The discount of rewards
     discount: f64 = 0.97, 0.0..=1.0;
     /// The lambda of generalised advantage estimation
@@ -194,6 +200,9 @@ impl Config {
             value_coef: self.value_coef as f32,
             max_grad_norm: self.max_grad_norm as f32,
             advantage_floor: self.advantage_floor as f32,
+            embedding_lr_scale: self.embedding_lr_scale as f32,
+            policy_lr_scale: self.policy_lr_scale as f32,
+            head_lr_scale: self.head_lr_scale as f32,
         }
     }
 }
