@@ -18,7 +18,7 @@ SHAPE, PARTS, VOCABULARY, WORDS = (2, 3), (3, 2, 2), 4, 3
 CELLS = SHAPE[0] * SHAPE[1]
 MINIBATCHES = [[3, 0], [1, 4, 2], [2, 3], [4, 0, 1]]
 RATE, DISCOUNT, LAMBDA, CLIP, ENTROPY, VALUE, MAX_NORM, FLOOR = 0.01, 0.9, 0.8, 0.2, 0.05, 0.5, 0.5, 0.1
-RATE_SCALES = [("network.encoder.symbols.", 1.5), ("actor_critic.", 0.5), ("aux.", 2.0), ("", 1.0)]
+RATE_SCALES: list[tuple[str | tuple[str, ...], float]] = [(("network.encoder.symbols.", "network.encoder.last_action."), 1.5), ("actor_critic.", 0.5), ("aux.", 2.0), ("", 1.0)]
 # Each head's outputs and coefficient.
 HEADS = {"flag": (1, 0.5), "kind": (4, 1.0), "share": (1, 2.0), "place": (2, 0.3)}
 GATES = {"mingru": 3, "gru": 3, "lstm": 4, "none": 0}
@@ -46,6 +46,7 @@ def initial_weights(core: str) -> Tensors:
         "actor_critic": (WIDTH, ACTIONS + 1),
     } | {f"aux.{name}.linear": (WIDTH, outputs) for name, (outputs, _) in HEADS.items()}
     if core != "none":
+        shapes["network.encoder.last_action.embedding"] = (ACTIONS + 1, WIDTH)
         layers["network.core.gates"] = (WIDTH, GATES[core] * WIDTH)
     if core in ("gru", "lstm"):
         shapes["network.core.recurrent"] = (WIDTH, GATES[core] * WIDTH)
@@ -58,14 +59,17 @@ def linear(weights: Tensors, name: str, x: Tensor) -> Tensor:
     return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"][0]
 
 
-def encode(weights: Tensors, cells: Tensor, words: Tensor) -> Tensor:
+def encode(weights: Tensors, cells: Tensor, words: Tensor, last_actions: Tensor) -> Tensor:
     own = {name.removeprefix("network.encoder."): value for name, value in weights.items()}
     placed = own["symbols.mission.words"][words] * own["symbols.mission.positions"] * (words > 0)[..., None]
     scale, shift = placed.sum(-2, keepdim=True).chunk(2, -1)
     first, second, third = torch.unravel_index(cells, PARTS)
     parts = own["symbols.parts"][torch.stack([first, PARTS[0] + second, PARTS[0] + PARTS[1] + third])].sum(0)
     view = linear(own, "symbols.cell", F.relu(parts * (1 + scale) + shift)).flatten(-2)
-    return F.relu(F.layer_norm(linear(own, "linear", view), [WIDTH], own["norm.scale"][0], own["norm.shift"][0]))
+    sums = linear(own, "linear", view)
+    if "last_action.embedding" in own:
+        sums = sums + own["last_action.embedding"][last_actions]
+    return F.relu(F.layer_norm(sums, [WIDTH], own["norm.scale"][0], own["norm.shift"][0]))
 
 
 def recur(weights: Tensors, core: str, x: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,10 +93,10 @@ def recur(weights: Tensors, core: str, x: Tensor, memory: Tensor) -> tuple[Tenso
 
 
 def features(weights: Tensors, core: str, batch: Tensors) -> Tensor:
-    x, memory, outputs = encode(weights, batch["cells"], batch["words"]), batch["memory"], []
+    x, memory, outputs = encode(weights, batch["cells"], batch["words"], batch["last_actions"]), batch["memory"], []
     if core != "none":
         for step in range(STEPS):
-            output, memory = recur(weights, core, x[:, step], memory * ~batch["starts"][:, step, None])
+            output, memory = recur(weights, core, x[:, step], memory * (batch["last_actions"][:, step, None] > 0))
             outputs.append(output)
         x = x + torch.stack(outputs, 1)
     return F.relu(linear(weights, "network.hidden", x))
@@ -100,16 +104,17 @@ def features(weights: Tensors, core: str, batch: Tensors) -> Tensor:
 
 def random_rollout(weights: Tensors, core: str) -> Tensors:
     frames = (ENVS, STEPS)
-    ends = torch.rand(frames) < 0.25
+    ends, actions = torch.rand(frames) < 0.25, torch.randint(ACTIONS, frames)
     words = torch.randint(1, VOCABULARY, (*frames, WORDS))
     words[..., -1] *= torch.rand(frames) < 0.5
     batch = {
         "cells": torch.randint(PARTS[0] * PARTS[1] * PARTS[2], (*frames, CELLS)),
         "words": words,
         "ends": ends,
-        "starts": torch.cat([torch.rand(ENVS, 1) < 0.3, ends[:, :-1]], 1),
+        # 0 starts an episode.
+        "last_actions": torch.cat([torch.randint(ACTIONS + 1, (ENVS, 1)), ((actions + 1) * ~ends)[:, :-1]], 1),
         "memory": rounded(torch.randn(ENVS, WIDTH * {"lstm": 2, "none": 0}.get(core, 1))),
-        "actions": torch.randint(ACTIONS, frames),
+        "actions": actions,
         "rewards": rounded(torch.randn(frames)),
         "values": rounded(torch.randn(frames)),
         "last_values": rounded(torch.randn(ENVS)),

@@ -35,7 +35,9 @@ impl<'a> Experiment<'a> {
         Self {
             name: name.into(),
             make_env: Box::new(move || Box::new(make_env())),
-            make_network: Box::new(|config, spec, stream| config.network().init(spec.observation, stream)),
+            make_network: Box::new(|config, spec, stream| {
+                config.network().init(spec.observation, spec.actions, stream)
+            }),
             stop: Arc::default(),
         }
     }
@@ -175,8 +177,12 @@ fn initialize<N: Network>(agent: &mut Agent<N>, config: &Config) -> Result<()> {
     let is_head = |name: &String| name.starts_with("aux.");
     let policy =
         |weights: &Weights| weights.0.keys().filter(|name| !is_head(name)).cloned().collect::<Vec<_>>();
-    let misfit =
-        || format!("the network of {} does not fit; keep its core, width and mission", init.display());
+    let misfit = || {
+        format!(
+            "the network of {} does not fit; keep its core, width, mission and last_action",
+            init.display()
+        )
+    };
     ensure!(policy(&stored) == policy(&weights), misfit());
     // A head that has changed its size is a new head.
     let fits = |name: &String, shape: &[usize]| weights.0.get(name).is_some_and(|own| own.shape == shape);

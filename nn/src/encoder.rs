@@ -1,20 +1,22 @@
 //! From observations to one row of numbers for each frame.
 
+use auxrl_core::ObservationSpace;
 use auxrl_core::seeds::Stream;
-use auxrl_core::{ObservationSpace, Observations};
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 
 use crate::fused::Fused;
-use crate::mission::{MissionEncoder, MissionKind};
+use crate::last_action::LastAction;
+use crate::mission::MissionEncoder;
 use crate::norm::NormRelu;
 use crate::view::{self, CELL_WIDTH, PART_WIDTH};
-use crate::{Linear, Matrix, init};
+use crate::{CoreKind, Linear, Matrix, NetworkConfig, Sequences, init};
 
 #[derive(Module, Debug)]
 pub struct Encoder {
     symbols: Option<SymbolEmbedding>,
     linear: Linear,
+    last_action: Option<LastAction>,
     norm: NormRelu,
 }
 
@@ -34,7 +36,8 @@ impl Encoder {
         }
     }
 
-    pub fn new(space: ObservationSpace, mission: MissionKind, width: usize, stream: &mut Stream) -> Self {
+    pub fn new(config: &NetworkConfig, space: ObservationSpace, actions: usize, stream: &mut Stream) -> Self {
+        let NetworkConfig { width, mission, .. } = *config;
         let mut linear = Linear::new(Self::inputs(space), width, 1.4, stream);
         let symbols = match space {
             ObservationSpace::Vector(_) => {
@@ -48,12 +51,15 @@ impl Encoder {
                 cell: Linear::new(PART_WIDTH, CELL_WIDTH, 1.4, stream),
             }),
         };
-        Self { symbols, linear, norm: NormRelu::new(width) }
+        // The last action is a memory of one step, so a network without memory goes without it.
+        let last_action = (config.last_action && config.core != CoreKind::None)
+            .then(|| LastAction::new(actions, width, stream));
+        Self { symbols, linear, last_action, norm: NormRelu::new(width) }
     }
 
-    pub fn forward(&self, observations: &Observations) -> Tensor<2> {
+    pub fn forward(&self, Sequences { observations, last_actions, .. }: Sequences) -> Tensor<2> {
         let Linear { weight, bias, .. } = &self.linear;
-        self.norm.forward(match (&self.symbols, observations.space()) {
+        let sums = match (&self.symbols, observations.space()) {
             (Some(embedding), ObservationSpace::Symbolic(space)) => {
                 let (missions, modulate, layer) = view::index(observations, space);
                 let pairs = modulate.apply([embedding.parts.val(), embedding.mission.forward(&missions)]);
@@ -64,6 +70,10 @@ impl Encoder {
                     Matrix::new(observations.numbers().to_vec(), observations.rows(), Self::inputs(space));
                 self.linear.forward(numbers.into_tensor(&weight.device()))
             }
+        };
+        self.norm.forward(match &self.last_action {
+            Some(embedding) => embedding.add_to(sums, last_actions),
+            None => sums,
         })
     }
 }

@@ -6,7 +6,7 @@ use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckp
 use burn::backend::autodiff::grads::Gradients;
 use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
 use burn::backend::{Autodiff, Flex};
-use burn::tensor::{Device, Tensor};
+use burn::tensor::{Device, Int, Tensor, TensorData};
 
 use crate::Matrix;
 
@@ -57,6 +57,12 @@ impl<T> From<T> for Output<T> {
     fn from(value: T) -> Self {
         Self { value, carry: None }
     }
+}
+
+/// Row numbers, for a plain definition to select by.
+pub(crate) fn indices(values: impl Iterator<Item = u32>, device: &Device) -> Tensor<1, Int> {
+    let values: Vec<i64> = values.map(i64::from).collect();
+    Tensor::from_data(TensorData::from(values.as_slice()), device)
 }
 
 /// An applied operation in the graph.

@@ -8,6 +8,7 @@ mod cores;
 mod encoder;
 pub mod fused;
 pub mod init;
+mod last_action;
 mod linear;
 pub mod math;
 mod matmul;

@@ -3,9 +3,9 @@
 use auxrl_core::SymbolicSpace;
 use auxrl_core::seeds::Stream;
 use burn::module::{Module, Param};
-use burn::tensor::{Int, Tensor, TensorData};
+use burn::tensor::Tensor;
 
-use crate::fused::{Fused, Output};
+use crate::fused::{Fused, Output, indices};
 use crate::math::vectorized;
 use crate::{Matrix, init};
 
@@ -57,9 +57,7 @@ impl Fused<2> for WordSum {
     fn plain(&self, [embeddings, positions]: [Tensor<2>; 2]) -> Output<Tensor<2>> {
         let [missions, longest, width] =
             [self.words.len() / self.longest, self.longest, embeddings.dims()[1]];
-        let words: Vec<i32> = self.words.iter().map(|&word| word.into()).collect();
-        let words =
-            Tensor::<1, Int>::from_data(TensorData::new(words, [missions * longest]), &embeddings.device());
+        let words = indices(self.words.iter().map(|&word| word.into()), &embeddings.device());
         let embedded = embeddings.select(0, words.clone()) * words.not_equal_elem(0).float().unsqueeze_dim(1);
         let placed =
             embedded.reshape([missions, longest, width]) * positions.narrow(0, 0, longest).unsqueeze();

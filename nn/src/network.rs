@@ -11,8 +11,8 @@ use crate::{Linear, MissionKind, Precision};
 #[derive(Clone, Copy)]
 pub struct Sequences<'a> {
     pub observations: &'a Observations,
-    /// For each frame, whether it is the first of its episode. Memory must be cleared before such a frame.
-    pub starts: &'a [bool],
+    /// For each frame, the action that led to it. `None` starts an episode, and memory must be cleared there.
+    pub last_actions: &'a [Option<u32>],
     pub steps: usize,
 }
 
@@ -40,13 +40,14 @@ pub struct NetworkConfig {
     pub width: usize,
     pub core: CoreKind,
     pub mission: MissionKind,
+    pub last_action: bool,
     pub precision: Precision,
 }
 
 impl NetworkConfig {
-    pub fn init(&self, space: ObservationSpace, stream: &mut Stream) -> StandardNetwork {
+    pub fn init(&self, space: ObservationSpace, actions: usize, stream: &mut Stream) -> StandardNetwork {
         StandardNetwork {
-            encoder: Encoder::new(space, self.mission, self.width, stream),
+            encoder: Encoder::new(self, space, actions, stream),
             hidden: Linear { precision: self.precision, ..Linear::new(self.width, self.width, 1.4, stream) },
             core: Core::new(self.core, self.width, self.precision, stream),
         }
@@ -77,11 +78,11 @@ impl Network for StandardNetwork {
     }
 
     fn is_embedding(name: &str) -> bool {
-        name.starts_with("encoder.symbols.")
+        name.starts_with("encoder.symbols.") || name.starts_with("encoder.last_action.")
     }
 
     fn forward(&self, input: Sequences, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
-        let encoded = self.encoder.forward(input.observations);
+        let encoded = self.encoder.forward(input);
         let (remembered, memory) = match &self.core {
             Some(core) => core.forward(encoded, input, memory),
             None => (encoded, memory),

@@ -65,8 +65,8 @@ impl Actor {
         let mut streams: Vec<_> = self.envs.clone().map(stream).collect();
         let (first_memory, heads) = (self.memory.clone(), agent.aux.joined());
         let mut observations = Observations::zeros(self.spec.observation, rows);
-        let (mut starts, mut frames, mut episodes) =
-            (vec![false; rows], vec![Frame::default(); rows], Vec::new());
+        let (mut last_actions, mut frames, mut episodes) =
+            (vec![None; rows], vec![Frame::default(); rows], Vec::new());
         for step in 0..steps {
             let sight = Sight::of(self.episodes.iter(), self.spec.observation)?;
             let output = agent.forward(sight.sequences(), &self.memory);
@@ -81,7 +81,7 @@ impl Actor {
                 let action = sample(policy.row(env), streams[env].random());
                 let result = episode.step(action)?;
                 observations.copy_from(row, &sight.observations, env..env + 1);
-                starts[row] = sight.starts[env];
+                last_actions[row] = sight.last_actions[env];
                 frames[row] = Frame {
                     action,
                     log_probability: outputs[action] - policy.log_normalizer(env),
@@ -107,7 +107,7 @@ impl Actor {
         }
         let labels = self.collector.finish()?;
         let mut rollout =
-            Rollout { steps, observations, starts, memory: first_memory, frames, labels, episodes };
+            Rollout { steps, observations, last_actions, memory: first_memory, frames, labels, episodes };
         let all: Vec<usize> = (0..self.envs.len()).collect();
         rollout.estimate_advantages(self.values(agent, &all)?.into_iter(), &self.config);
         Ok(rollout)

@@ -32,10 +32,6 @@ impl Episode {
         (self.seed, self.total_reward) = (seed, 0.0);
     }
 
-    pub fn is_starting(&self) -> bool {
-        self.actions.is_empty()
-    }
-
     pub fn step(&mut self, action: usize) -> Result<Step, PpoError> {
         let step = self.env.step(action);
         if !step.reward.is_finite() {
@@ -59,7 +55,7 @@ impl Episode {
 /// The current observation of each of some episodes, as sequences of one step.
 pub struct Sight {
     pub observations: Observations,
-    pub starts: Vec<bool>,
+    pub last_actions: Vec<Option<u32>>,
 }
 
 impl Sight {
@@ -69,19 +65,19 @@ impl Sight {
     ) -> Result<Self, PpoError> {
         let mut sight = Self {
             observations: Observations::zeros(space, episodes.len()),
-            starts: Vec::with_capacity(episodes.len()),
+            last_actions: Vec::with_capacity(episodes.len()),
         };
         for (row, episode) in episodes.enumerate() {
             sight
                 .observations
                 .set(row, episode.env.observe())
                 .map_err(|problem| episode.error(problem.to_string()))?;
-            sight.starts.push(episode.is_starting());
+            sight.last_actions.push(episode.actions.last().copied());
         }
         Ok(sight)
     }
 
     pub fn sequences(&self) -> Sequences<'_> {
-        Sequences { observations: &self.observations, starts: &self.starts, steps: 1 }
+        Sequences { observations: &self.observations, last_actions: &self.last_actions, steps: 1 }
     }
 }

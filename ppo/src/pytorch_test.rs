@@ -81,7 +81,7 @@ fn rollout(data: &Arrays, specs: &HeadSpecs) -> Rollout {
     let mut rollout = Rollout {
         steps,
         observations,
-        starts: data["starts"].iter().map(|&start| start == 1.0).collect(),
+        last_actions: data["last_actions"].iter().map(|&action| (action as u32).checked_sub(1)).collect(),
         memory: Matrix::new(data["memory"].clone(), envs, data["memory"].len() / envs),
         frames: (0..rows).map(frame).collect(),
         labels: collector.finish().unwrap(),
@@ -102,9 +102,14 @@ fn an_update_matches_pytorch_with_every_core() {
     ];
     for (name, core) in cores {
         let (case, specs) = (cases.iter().find(|case| case.core == name).unwrap(), HEADS.parse().unwrap());
-        let network =
-            NetworkConfig { width: 6, core, mission: MissionKind::Ordered, precision: Precision::F32 }
-                .init(SPACE, &mut seeds::stream(0, "", &[]));
+        let network = NetworkConfig {
+            width: 6,
+            core,
+            mission: MissionKind::Ordered,
+            last_action: true,
+            precision: Precision::F32,
+        }
+        .init(SPACE, 3, &mut seeds::stream(0, "", &[]));
         let mut agent = Agent::new(network, 3, &specs, 0);
         let mut weights = Weights::of(&agent);
         for (name, values) in &case.before {

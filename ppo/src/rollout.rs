@@ -10,8 +10,8 @@ use crate::{EpisodeResult, PpoConfig, advantage};
 pub struct Rollout {
     pub steps: usize,
     pub observations: Observations,
-    /// Whether each frame is the first of its episode.
-    pub starts: Vec<bool>,
+    /// The action that led to each frame, unless it starts an episode.
+    pub last_actions: Vec<Option<u32>>,
     /// Each sequence's memory before its first frame.
     pub memory: Matrix,
     pub frames: Vec<Frame>,
@@ -39,7 +39,7 @@ impl Frame {
 
 impl Rollout {
     pub fn sequences(&self) -> Sequences<'_> {
-        Sequences { observations: &self.observations, starts: &self.starts, steps: self.steps }
+        Sequences { observations: &self.observations, last_actions: &self.last_actions, steps: self.steps }
     }
 
     /// `last_values` are those of the observations that follow the sequences.
@@ -57,7 +57,7 @@ impl Rollout {
         Self {
             steps: self.steps,
             observations: self.observations.select(&rows[own.clone()]),
-            starts: rows[own.clone()].iter().map(|&row| self.starts[row]).collect(),
+            last_actions: rows[own.clone()].iter().map(|&row| self.last_actions[row]).collect(),
             memory: self.memory.select(&minibatch[shard]),
             frames: rows[own.clone()].iter().map(|&row| self.frames[row]).collect(),
             labels: self.labels.select_shard(&rows, own),
@@ -74,7 +74,7 @@ impl Rollout {
         whole.memory = Matrix::new(memory, sequences, whole.memory.columns());
         for part in parts {
             whole.observations.append(&part.observations);
-            whole.starts.extend(part.starts);
+            whole.last_actions.extend(part.last_actions);
             whole.frames.extend(part.frames);
             whole.labels.append(&part.labels);
             whole.episodes.extend(part.episodes);

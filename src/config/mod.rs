@@ -94,6 +94,8 @@ settings! {
     width: usize = 128, 1..=4096;
     /// How the mission's words are combined: with their positions, or without
     mission: MissionKind = MissionKind::Ordered;
+    /// Whether a network with memory is told the agent's last action
+    last_action: bool = true;
     /// With auto, the large matrix products round their factors to bfloat16 where the processor gains by it
     precision: Precision = Precision::Auto;
 
@@ -108,29 +110,29 @@ settings! {
     /// The pieces that a rollout and a minibatch are cut into, and so the most threads that training uses
     shards: usize = 2, 1..=MAX_THREADS;
     /// Adam's first learning rate
-    lr: f64 = 2e-3, 0.0..=f64::from(f32::MAX);
+    lr: f64 = 3e-3, 0.0..=f64::from(f32::MAX);
     /// The learning rate falls linearly to this share of the first; 1 keeps it constant
     lr_final: f64 = 0.05, 0.0..=1.0;
-    /// The multiple of the learning rate for the embeddings of cells and words
+    /// The multiple of the learning rate for the embeddings of cells, words and actions
     embedding_lr_scale: f64 = 4.0, 0.0..=1e6;
     /// The multiple for the policy and value layer. Large steps there can collapse a policy that has little reward
     policy_lr_scale: f64 = 0.3, 0.0..=1e6;
     /// The multiple for the heads' own layers
     head_lr_scale: f64 = 3.0, 0.0..=1e6;
     /// The discount of rewards
-    discount: f64 = 0.97, 0.0..=1.0;
+    discount: f64 = 0.95, 0.0..=1.0;
     /// The lambda of generalised advantage estimation
     gae_lambda: f64 = 0.9, 0.0..=1.0;
     /// How far the probability ratio may move from 1 before it is clipped
     clip: f64 = 0.2, 0.0..=1e6;
     /// The weight of the entropy bonus
-    entropy: f64 = 0.01, 0.0..=1e6;
+    entropy: f64 = 0.003, 0.0..=1e6;
     /// The weight of the value's squared error
-    value_coef: f64 = 0.5, 0.0..=1e6;
+    value_coef: f64 = 4.0, 0.0..=1e6;
     /// The limit on the global norm of the gradient
     max_grad_norm: f64 = 0.5, 1e-9..=1e9;
     /// Added to the standard deviation that advantages are divided by
-    advantage_floor: f64 = 0.1, 0.0..=1e6;
+    advantage_floor: f64 = 0.03, 0.0..=1e6;
 
     /// Episodes in each validation
     eval_episodes: u64 = 1000, 1..=MAX_EPISODES;
@@ -182,7 +184,13 @@ impl Config {
     }
 
     pub fn network(&self) -> NetworkConfig {
-        NetworkConfig { width: self.width, core: self.core, mission: self.mission, precision: self.precision }
+        NetworkConfig {
+            width: self.width,
+            core: self.core,
+            mission: self.mission,
+            last_action: self.last_action,
+            precision: self.precision,
+        }
     }
 
     pub fn ppo(&self) -> PpoConfig {

@@ -71,6 +71,18 @@ impl Setting for f64 {
     }
 }
 
+impl Setting for bool {
+    const HINT: &str = "true|false";
+
+    fn parse(text: &str) -> Result<Self> {
+        text.trim().to_lowercase().parse().map_err(|_| anyhow!("`{text}` is not true or false"))
+    }
+
+    fn to_toml(&self) -> Option<Value> {
+        Some(Value::Boolean(*self))
+    }
+}
+
 impl Setting for String {
     const HINT: &str = "TEXT";
 

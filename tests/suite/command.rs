@@ -80,8 +80,7 @@ fn init_keeps_the_policy_and_old_heads_and_adds_new_ones() {
     assert!(shared("second") == shared("first"));
     assert!(sandbox.log("second").contains_key("aux/expert_action/accuracy"));
     for change in ["--width 32", "--core none", "--core mingru", "--mission bag"] {
-        sandbox
-            .refuses(&format!("train --init first {change} --out third"), "keep its core, width and mission");
+        sandbox.refuses(&format!("train --init first {change} --out third"), "keep its core, width");
     }
 }
 

@@ -30,7 +30,7 @@ fn trainer<E: Env + Clone + 'static>(
 ) -> Ppo<StandardNetwork> {
     let spec = env().spec();
     let network = NetworkConfig { width: 16, core, ..Config::default().network() };
-    let network = network.init(spec.observation, &mut seeds::stream(0, "test", &[]));
+    let network = network.init(spec.observation, spec.actions, &mut seeds::stream(0, "test", &[]));
     let agent = Agent::new(network, spec.actions, &HeadSpecs::for_labels(heads, &spec.labels).unwrap(), 0);
     Ppo::new(agent, &|| Box::new(env()), config).unwrap()
 }
@@ -89,8 +89,9 @@ fn memory_does_not_survive_a_reset() {
         let stale = Tensor::ones([1, network.memory_size()], &Device::flex());
         let features = Matrix::of(network.forward(rollout.sequences(), stale.clone()).0);
         assert_eq!(features.select(&[0, 1, 2]).values(), features.select(&[3, 4, 5]).values());
-        let unbroken =
-            Matrix::of(network.forward(Sequences { starts: &[false; 6], ..rollout.sequences() }, stale).0);
+        let unbroken = Matrix::of(
+            network.forward(Sequences { last_actions: &[Some(0); 6], ..rollout.sequences() }, stale).0,
+        );
         assert_eq!(unbroken.row(3) == features.row(3), core == CoreKind::None);
     }
 }

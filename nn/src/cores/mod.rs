@@ -57,7 +57,10 @@ impl Core {
         sequences: Sequences,
         memory: Tensor<2>,
     ) -> (Tensor<2>, Tensor<2>) {
-        let timeline = Timeline { starts: sequences.starts.to_vec(), steps: sequences.steps };
+        let timeline = Timeline {
+            starts: sequences.last_actions.iter().map(Option::is_none).collect(),
+            steps: sequences.steps,
+        };
         let gates = self.gates.forward(input.clone());
         let Output { value, carry } = match (&self.recurrent, self.kind) {
             (None, _) => MinGru::new(timeline).apply([gates, input, memory]),

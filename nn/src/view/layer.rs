@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use burn::tensor::Tensor;
 use fearless_simd::{Simd, dispatch, f32x8, f32x16, prelude::*};
 
+use super::CELL_WIDTH;
 use super::modulate::Pair;
-use super::{CELL_WIDTH, indices};
 use crate::Matrix;
-use crate::fused::{Fused, Output};
+use crate::fused::{Fused, Output, indices};
 use crate::linear::sum_rows;
 use crate::math::{LEVEL, vectorized};
 

@@ -10,18 +10,12 @@ mod index;
 mod layer;
 mod modulate;
 
-use burn::tensor::{Device, Int, Tensor, TensorData};
 pub use index::index;
 
 /// The numbers that embed a cell before the mission modulates it.
 pub const PART_WIDTH: usize = 32;
 /// The numbers that stand for a cell in the view.
 pub const CELL_WIDTH: usize = 8;
-
-fn indices(values: impl Iterator<Item = u32>, device: &Device) -> Tensor<1, Int> {
-    let values: Vec<i64> = values.map(i64::from).collect();
-    Tensor::from_data(TensorData::from(values.as_slice()), device)
-}
 
 #[cfg(test)]
 mod tests {

@@ -1,8 +1,8 @@
 use burn::tensor::{Tensor, activation};
 
-use super::{PART_WIDTH, indices};
+use super::PART_WIDTH;
 use crate::Matrix;
-use crate::fused::{Fused, Output};
+use crate::fused::{Fused, Output, indices};
 use crate::linear::mask_inactive;
 use crate::math::{add, relu, vectorized};
 
