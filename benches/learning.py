@@ -4,12 +4,12 @@ python benches/learning.py [WORD ...]    # only the arms whose names hold one of
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from command import auxrl, build
+
 SEEDS = range(1, 6)
 ARMS = {
     "GoToLocal": "--env BabyAI-GoToLocal-v0 --target-success 0.99",
@@ -17,12 +17,6 @@ ARMS = {
     "--target-success 0.99",
     "PutNextLocal, no heads": "--env BabyAI-PutNextLocal-v0 --target-success 0.99",
 }
-
-
-def auxrl(*arguments: str) -> str:
-    return subprocess.run(
-        [ROOT / "target/release/auxrl", *arguments], check=True, capture_output=True, text=True
-    ).stdout
 
 
 def result(flags: str, seed: int) -> str:
@@ -34,7 +28,7 @@ def result(flags: str, seed: int) -> str:
 
 
 if __name__ == "__main__":
-    subprocess.run(["cargo", "build", "--release", "--target-dir", "target"], cwd=ROOT, check=True)
+    build()
     print("| Arm | " + " | ".join(f"Seed {seed}" for seed in SEEDS) + " |\n|---" + "|---" * len(SEEDS) + "|")
     for name, flags in ARMS.items():
         if any(word in name for word in sys.argv[1:] or [""]):

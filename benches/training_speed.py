@@ -15,7 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).resolve().parent.parent
+from command import AUXRL, ROOT, build
+
 THREADS = 2
 
 
@@ -37,7 +38,7 @@ def run(command: list[str]) -> tuple[str, float]:
 
 def ours(flags: list[str]) -> Result:
     with tempfile.TemporaryDirectory() as out:
-        _, megabytes = run([str(ROOT / "target/release/auxrl"), "train", "--preset", "recipe", "--out", out, *flags])
+        _, megabytes = run([AUXRL, "train", "--preset", "recipe", "--out", out, *flags])
         return Result(json.loads(Path(out, "summary.json").read_text())["fps"], megabytes)
 
 
@@ -59,7 +60,7 @@ def main() -> None:
     parser.add_argument("--frames", default="500000")
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
-    subprocess.run(["cargo", "build", "--release", "--target-dir", "target"], cwd=ROOT, check=True)
+    build()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
 

@@ -32,20 +32,34 @@ impl Board {
         self.0.iter().fold(0, |any, row| any | row) == 0
     }
 
+    pub fn count(&self) -> u32 {
+        self.0.iter().map(|row| row.count_ones()).sum()
+    }
+
     pub fn meets(&self, other: Self) -> bool {
         !(*self & other).is_empty()
     }
 
     /// The cells that share a side with one of these.
     pub fn neighbours(&self) -> Self {
-        let mut around = Self(self.0.map(|row| row << 1 | row >> 1));
-        for y in 1..ROWS {
-            around.0[y] |= self.0[y - 1];
-        }
-        for y in 1..ROWS {
-            around.0[y - 1] |= self.0[y];
-        }
-        around
+        self.beside() | self.above_and_below()
+    }
+
+    /// These cells, and those that touch one, even at a corner.
+    pub fn surroundings(&self) -> Self {
+        let wide = *self | self.beside();
+        wide | wide.above_and_below()
+    }
+
+    fn beside(&self) -> Self {
+        Self(self.0.map(|row| row << 1 | row >> 1))
+    }
+
+    fn above_and_below(&self) -> Self {
+        let (mut above, mut below) = (Self::default(), Self::default());
+        above.0[..ROWS - 1].copy_from_slice(&self.0[1..]);
+        below.0[1..].copy_from_slice(&self.0[..ROWS - 1]);
+        above | below
     }
 
     /// These cells, and those that a path from them reaches within `open`.

@@ -86,6 +86,7 @@ pub struct Cell(pub u8);
 impl Cell {
     pub const UNSEEN: Self = Self::new(Thing::Unseen, Color::Red);
     pub const EMPTY: Self = Self::new(Thing::Empty, Color::Red);
+    pub const LAVA: Self = Self::new(Thing::Lava, Color::Red);
     pub const WALL: Self = Self::new(Thing::Wall, Color::Grey);
 
     pub const fn new(thing: Thing, color: Color) -> Self {

@@ -4,20 +4,26 @@ use auxrl_core::{Env, EnvSpec, Observation, ObservationSpace, Step, Value};
 
 use crate::board::{Board, MAX_SIDE};
 use crate::bot::{self, Advice};
-use crate::cell::SPACE;
-use crate::geometry::Pose;
+use crate::builder::draw_cell;
+use crate::cell::{SPACE, Thing};
+use crate::geometry::{Pose, area};
 use crate::labels::{self, Needs};
 use crate::levels::Level;
-use crate::mission::{Mission, Verdict};
+use crate::mission::{Mission, Task, Verdict};
+use crate::random::Random;
 use crate::view::{self, View};
 use crate::words::Sentence;
 use crate::world::{Action, World};
+
+/// Left, right and forward.
+const WALKING_ACTIONS: usize = 3;
 
 /// One of Minigrid's levels. Labels that need the bot or a history are missing unless they were named to
 /// [`Env::want_labels`] before the reset.
 #[derive(Clone)]
 pub struct GridEnv {
-    level: &'static Level,
+    pub(crate) level: &'static Level,
+    random: Random,
     pub(crate) world: World,
     pub(crate) mission: Mission,
     pub(crate) view: View,
@@ -38,16 +44,16 @@ pub struct GridEnv {
 impl GridEnv {
     /// Starts at the episode of seed 0.
     pub fn new(level: &'static Level) -> Self {
-        let mut world = World::default();
-        let (mission, step_limit) = level.generate(&mut world, 0);
+        let world = World::default();
         let mut env = Self {
             level,
-            view: View::of(&world),
+            view: View::of(&world, false),
             world,
-            mission,
+            random: Random::new(0),
+            mission: Task::Roam.into(),
             sentence: Sentence::default(),
             steps: 0,
-            step_limit,
+            step_limit: 0,
             terminated: false,
             needs: Needs::default(),
             visits: Vec::new(),
@@ -55,7 +61,7 @@ impl GridEnv {
             advice: OnceCell::new(),
             followed_advice: None,
         };
-        env.begin();
+        env.reset(0);
         env
     }
 
@@ -92,25 +98,46 @@ impl GridEnv {
         self.visits.get(pose_index(self.world.agent)).copied()
     }
 
-    fn begin(&mut self) {
-        self.mission.list_places(&self.world);
-        self.sentence.clear();
-        self.mission.say(&mut self.sentence);
-        (self.steps, self.terminated, self.followed_advice, self.seen) = Default::default();
-        self.visits.clear();
-        self.visits.resize(if self.needs.visits { self.world.size.y as usize * MAX_SIDE * 4 } else { 0 }, 0);
-        self.look();
+    /// The cells that have been in view, where a label that needs them is wanted.
+    pub(crate) fn seen(&self) -> Option<&Board> {
+        self.needs.seen.then_some(&self.seen)
     }
 
     fn look(&mut self) {
-        self.view = View::of(&self.world);
+        self.view = View::of(&self.world, self.level.see_through);
         self.advice.take();
-        if self.needs.bot {
+        if self.needs.seen {
             let bounds = self.world.bounds();
             self.view
                 .visible_cells()
                 .filter(|&pos| bounds.contains(pos))
                 .for_each(|pos| self.seen.set(pos, true));
+        }
+    }
+
+    /// Moves each ball to a free cell around it.
+    fn move_balls(&mut self) {
+        // Minigrid leaves a ball where it is after this many draws.
+        const TRIES: usize = 101;
+        for id in self.world.objects_where(|object| object.cell.thing() == Thing::Ball).iter() {
+            let around = self.world.objects[id].pos.map(|pos| area(pos.x - 1, pos.y - 1, 3, 3));
+            if let Some(Ok(pos)) =
+                around.map(|around| draw_cell(&self.world, &mut self.random, around, TRIES, |_| true))
+            {
+                self.world.lift(id);
+                self.world.put(id, pos);
+            }
+        }
+    }
+
+    /// What an action's number means in this level.
+    fn interpret(&self, action: usize) -> Action {
+        match Action::ALL[action] {
+            _ if self.level.dynamic && action >= WALKING_ACTIONS => Action::Left,
+            Action::Pickup if self.mission.tasks().any(|task| matches!(task, Task::Match { .. })) => {
+                Action::Toggle
+            }
+            action => action,
         }
     }
 }
@@ -123,8 +150,8 @@ impl Env for GridEnv {
     fn spec(&self) -> EnvSpec {
         EnvSpec {
             observation: ObservationSpace::Symbolic(SPACE),
-            actions: Action::ALL.len(),
-            labels: labels::all_labels(),
+            actions: if self.level.dynamic { WALKING_ACTIONS } else { Action::ALL.len() },
+            labels: labels::offered_by(self),
             // The reward falls with time and does not exist past the limit.
             limit_ends_task: true,
             frames: self.level.frames,
@@ -132,12 +159,17 @@ impl Env for GridEnv {
     }
 
     fn reset(&mut self, seed: u64) {
-        (self.mission, self.step_limit) = self.level.generate(&mut self.world, seed);
-        self.begin();
+        self.random = Random::new(seed);
+        (self.mission, self.step_limit) =
+            self.level.generate(&mut self.world, &mut self.random, &mut self.sentence);
+        (self.steps, self.terminated, self.followed_advice, self.seen) = Default::default();
+        self.visits.clear();
+        self.visits.resize(if self.needs.visits { self.world.size.y as usize * MAX_SIDE * 4 } else { 0 }, 0);
+        self.look();
     }
 
     fn step(&mut self, action: usize) -> Step {
-        let action = Action::ALL[action];
+        let action = self.interpret(action);
         if self.needs.outcome {
             self.followed_advice = self.bot_action().map(|advised| advised == action);
         }
@@ -145,21 +177,27 @@ impl Env for GridEnv {
             *visits = visits.saturating_add(1);
         }
         self.steps += 1;
-        let progress = self.mission.progress();
-        if self.world.act(action) {
+        // Walking into anything counts as a crash, even if it moves away in time.
+        let crashed = self.level.dynamic
+            && action == Action::Forward
+            && !self.world.cell(self.world.agent.ahead()).can_be_entered();
+        if self.level.dynamic {
+            self.move_balls();
+        }
+        if self.world.act(action) || self.level.dynamic {
             self.look();
         }
         let verdict = self.mission.verify(&self.world, action);
-        self.terminated = verdict != Verdict::Continue;
-        if self.terminated || action == Action::Drop || self.mission.progress() != progress {
+        self.terminated = crashed || matches!(verdict, Verdict::Success | Verdict::Failure);
+        if self.terminated || action == Action::Drop || verdict == Verdict::Progress {
             self.advice.take();
         }
-        let reward = 1.0 - 0.9 * (f64::from(self.steps) / f64::from(self.step_limit));
-        Step {
-            reward: if verdict == Verdict::Success { reward as f32 } else { 0.0 },
-            terminated: self.terminated,
-            truncated: self.steps >= self.step_limit,
-        }
+        let reward = match verdict {
+            _ if crashed => -1.0,
+            Verdict::Success => 1.0 - 0.9 * (f64::from(self.steps) / f64::from(self.step_limit)),
+            _ => 0.0,
+        };
+        Step { reward: reward as f32, terminated: self.terminated, truncated: self.steps >= self.step_limit }
     }
 
     fn observe(&self) -> Observation<'_> {

@@ -95,6 +95,11 @@ pub const fn area(x: i32, y: i32, width: i32, height: i32) -> Area {
 }
 
 impl Area {
+    /// Without its outermost cells.
+    pub fn inside(self) -> Self {
+        Self { corner: self.corner + at(1, 1), size: self.size - at(2, 2) }
+    }
+
     pub fn contains(self, pos: Pos) -> bool {
         let within = pos - self.corner;
         (0..self.size.x).contains(&within.x) && (0..self.size.y).contains(&within.y)

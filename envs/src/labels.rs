@@ -4,6 +4,8 @@ use auxrl_core::{Kind, LabelSpec};
 
 use crate::cell::{Cell, Thing};
 use crate::env::GridEnv;
+use crate::geometry::Heading;
+use crate::mission::Task;
 use crate::view;
 use crate::world::Id;
 
@@ -11,29 +13,42 @@ use crate::world::Id;
 #[derive(Clone, Copy, Default)]
 pub struct Needs {
     pub visits: bool,
+    /// The cells that have been in view.
+    pub seen: bool,
     pub bot: bool,
     /// The bot's advice before every step.
     pub outcome: bool,
 }
 
-const NOTHING: Needs = Needs { visits: false, bot: false, outcome: false };
+const NOTHING: Needs = Needs { visits: false, seen: false, bot: false, outcome: false };
 const VISITS: Needs = Needs { visits: true, ..NOTHING };
-const BOT: Needs = Needs { bot: true, ..NOTHING };
+const SEEN: Needs = Needs { seen: true, ..NOTHING };
+const BOT: Needs = Needs { bot: true, ..SEEN };
 
 impl Needs {
     pub fn of(names: &[&str]) -> Self {
         LABELS.iter().filter(|label| names.contains(&label.name)).fold(NOTHING, |all, label| Self {
             visits: all.visits || label.needs.visits,
+            seen: all.seen || label.needs.seen,
             bot: all.bot || label.needs.bot,
             outcome: all.outcome || label.needs.outcome,
         })
     }
 }
 
+/// The levels that have a label.
+#[derive(Clone, Copy)]
+enum Scope {
+    All,
+    WithGoal,
+    BabyAi,
+}
+
 struct Label {
     name: &'static str,
     kind: Kind,
     needs: Needs,
+    scope: Scope,
     meaning: &'static str,
     read: fn(&GridEnv) -> Option<f32>,
 }
@@ -46,6 +61,7 @@ static LABELS: &[Label] = &[
         name: "seen_state",
         kind: Kind::Binary,
         needs: VISITS,
+        scope: Scope::All,
         meaning: "The agent held this cell and heading at an earlier step of the episode",
         read: |env| truth(env.earlier_visits()? > 0),
     },
@@ -53,6 +69,7 @@ static LABELS: &[Label] = &[
         name: "visit_proportion",
         kind: Kind::Continuous01,
         needs: VISITS,
+        scope: Scope::All,
         meaning: "The share of earlier steps with this cell and heading",
         read: |env| Some(f32::from(env.earlier_visits()?) / env.steps.max(1) as f32),
     },
@@ -60,6 +77,7 @@ static LABELS: &[Label] = &[
         name: "see_door",
         kind: Kind::Binary,
         needs: NOTHING,
+        scope: Scope::All,
         meaning: "The view holds a door",
         read: |env| sees(env, Thing::Door, Thing::Door),
     },
@@ -67,6 +85,7 @@ static LABELS: &[Label] = &[
         name: "see_obj",
         kind: Kind::Binary,
         needs: NOTHING,
+        scope: Scope::All,
         meaning: "The view holds a key, ball or box, a carried one included",
         read: |env| sees(env, Thing::Key, Thing::Box),
     },
@@ -74,6 +93,7 @@ static LABELS: &[Label] = &[
         name: "in_front_of_what",
         kind: Kind::Multiclass(9),
         needs: NOTHING,
+        scope: Scope::All,
         meaning: "The cell ahead: empty, wall, floor, door, key, ball, box, goal, lava",
         read: |env| {
             Some(f32::from(env.world.cell(env.world.agent.ahead()).thing() as u8 - Thing::Empty as u8))
@@ -83,6 +103,7 @@ static LABELS: &[Label] = &[
         name: "obj_in_instr",
         kind: Kind::Binary,
         needs: NOTHING,
+        scope: Scope::BabyAi,
         meaning: "An object that the mission refers to is in view or carried",
         read: |env| {
             let named = env.mission.tasks().flat_map(|task| task.targets());
@@ -93,6 +114,7 @@ static LABELS: &[Label] = &[
         name: "bot_action",
         kind: Kind::Binary,
         needs: Needs { outcome: true, ..BOT },
+        scope: Scope::WithGoal,
         meaning: "The action taken is the one that the bot advised",
         read: |env| truth(env.followed_advice?),
     },
@@ -100,6 +122,7 @@ static LABELS: &[Label] = &[
         name: "expert_action",
         kind: Kind::Multiclass(7),
         needs: BOT,
+        scope: Scope::WithGoal,
         meaning: "The bot's advice: left, right, forward, pickup, drop, toggle, done",
         read: |env| Some(f32::from(env.bot_action()? as u8)),
     },
@@ -107,6 +130,7 @@ static LABELS: &[Label] = &[
         name: "steps_to_go",
         kind: Kind::Multiclass(DISTANCE_BINS.len()),
         needs: BOT,
+        scope: Scope::WithGoal,
         meaning: "Actions to the bot's current subgoal: 0, 1, 2, 3, 4, 5, 6-7, 8-10, 11-15, 16 or more",
         read: |env| {
             let distance = env.advice()?.distance;
@@ -117,13 +141,60 @@ static LABELS: &[Label] = &[
         name: "target_cell",
         kind: Kind::Multiclass(view::CELLS + 1),
         needs: NOTHING,
+        scope: Scope::WithGoal,
         meaning: "The view's cell (7 x column + row) of the nearest object wanted now, or 49 for none",
         read: |env| {
-            let wanted = env.mission.current().flat_map(|task| task.wanted(&env.world).iter());
-            Some(wanted.filter_map(|id| in_view(env, id)).min().map_or(view::CELLS, |(_, index)| index) as f32)
+            Some(wanted(env).filter_map(|id| in_view(env, id)).min().map_or(view::CELLS, |(_, index)| index)
+                as f32)
         },
     },
+    Label {
+        name: "target_seen",
+        kind: Kind::Binary,
+        needs: SEEN,
+        scope: Scope::WithGoal,
+        meaning: "An object wanted now has been in view in this episode",
+        read: |env| {
+            let seen = env.seen()?;
+            truth(wanted(env).any(|id| {
+                env.world.carrying == Some(id)
+                    || env.world.objects[id].pos.is_some_and(|pos| seen.contains(pos))
+            }))
+        },
+    },
+    Label {
+        name: "target_direction",
+        kind: Kind::Multiclass(4),
+        needs: SEEN,
+        scope: Scope::WithGoal,
+        meaning: "Where the nearest wanted object lies once it has left the view: ahead, right, behind, left",
+        read: |env| {
+            let (seen, agent) = (env.seen()?, env.world.agent);
+            let remembered = wanted(env)
+                .filter_map(|id| env.world.objects[id].pos)
+                .filter(|&pos| seen.contains(pos) && pos != agent.pos);
+            let nearest = remembered.min_by_key(|pos| pos.distance(agent.pos))?;
+            let toward = |turns: &usize| {
+                (nearest - agent.pos).dot(Heading::ALL[(agent.heading as usize + turns) % 4].offset())
+            };
+            // On a diagonal, ahead and behind win.
+            let turns = [1, 3, 0, 2].into_iter().max_by_key(toward)?;
+            wanted(env).all(|id| in_view(env, id).is_none()).then_some(turns as f32)
+        },
+    },
+    Label {
+        name: "explored",
+        kind: Kind::Continuous01,
+        needs: SEEN,
+        scope: Scope::All,
+        meaning: "The share of the grid's cells that have been in view in this episode",
+        read: |env| Some(env.seen()?.count() as f32 / (env.world.size.x * env.world.size.y) as f32),
+    },
 ];
+
+fn wanted(env: &GridEnv) -> impl Iterator<Item = Id> {
+    env.mission.current().flat_map(|task| task.wanted(&env.world).iter())
+}
 
 fn truth(holds: bool) -> Option<f32> {
     Some(f32::from(holds))
@@ -145,17 +216,36 @@ fn in_view(env: &GridEnv, id: Id) -> Option<(i32, usize)> {
     Some((pos.distance(env.world.agent.pos), env.view.index_of(pos)?))
 }
 
+impl Label {
+    fn is_offered_by(&self, env: &GridEnv) -> bool {
+        match self.scope {
+            Scope::All => true,
+            Scope::WithGoal => {
+                env.level.is_babyai || env.mission.tasks().all(|task| !matches!(task, Task::Roam))
+            }
+            Scope::BabyAi => env.level.is_babyai,
+        }
+    }
+
+    fn spec(&self) -> LabelSpec {
+        LabelSpec {
+            name: self.name.into(),
+            kind: self.kind,
+            outcome: self.needs.outcome,
+            meaning: self.meaning.into(),
+        }
+    }
+}
+
 pub fn read(env: &GridEnv, name: &str) -> Option<f32> {
-    (LABELS.iter().find(|label| label.name == name)?.read)(env)
+    (LABELS.iter().find(|label| label.name == name).filter(|label| label.is_offered_by(env))?.read)(env)
+}
+
+pub fn offered_by(env: &GridEnv) -> Vec<LabelSpec> {
+    LABELS.iter().filter(|label| label.is_offered_by(env)).map(Label::spec).collect()
 }
 
 /// Every label that any level has.
 pub fn all_labels() -> Vec<LabelSpec> {
-    let spec = |label: &Label| LabelSpec {
-        name: label.name.into(),
-        kind: label.kind,
-        outcome: label.needs.outcome,
-        meaning: label.meaning.into(),
-    };
-    LABELS.iter().map(spec).collect()
+    LABELS.iter().map(Label::spec).collect()
 }

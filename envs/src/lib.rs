@@ -15,6 +15,7 @@
 
 mod board;
 mod bot;
+mod builder;
 mod cell;
 mod env;
 mod geometry;
@@ -22,7 +23,6 @@ mod labels;
 mod levels;
 mod mission;
 mod random;
-mod rooms;
 mod view;
 mod words;
 mod world;

@@ -3,6 +3,7 @@
 use rand::Rng;
 use rand_pcg::Pcg64;
 
+#[derive(Clone)]
 pub struct Random {
     generator: Pcg64,
     /// The unused half of the last 64 bits.
@@ -54,6 +55,18 @@ impl Random {
         options[self.index(options.len())]
     }
 
+    /// Unlike [`Random::int`], this draws by masked rejection.
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            let mask = u32::MAX >> (last as u32).leading_zeros();
+            let mut other = usize::MAX;
+            while other > last {
+                other = (self.next_half() & mask) as usize;
+            }
+            items.swap(last, other);
+        }
+    }
+
     /// Picks `N` options without replacement.
     pub fn subset<T: Copy, const N: usize>(&mut self, options: &[T]) -> [T; N] {
         let mut left = options.to_vec();
@@ -88,4 +101,7 @@ fn seed_sequence(seed: u64) -> [u32; 8] {
 fn the_draws_are_numpys() {
     let mut random = Random::new(0);
     assert_eq!([(); 8].map(|()| random.int(0, 6)), [5, 3, 3, 1, 1, 0, 0, 0]);
+    let mut items = [0, 1, 2, 3, 4, 5];
+    Random::new(0).shuffle(&mut items);
+    assert_eq!(items, [3, 2, 5, 4, 0, 1]);
 }

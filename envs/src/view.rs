@@ -29,19 +29,20 @@ pub struct View {
 }
 
 impl View {
-    pub fn of(world: &World) -> Self {
+    pub fn of(world: &World, see_through: bool) -> Self {
         let stride = |offset: Pos| offset.y as isize * STRIDE as isize + offset.x as isize;
         let (forward, right) =
             (stride(world.agent.heading.offset()), stride(world.agent.heading.right().offset()));
         let near_left = World::slot(world.agent.pos) as isize - right * (SIDE / 2) as isize;
         let mut view = Self { cells: [Cell::UNSEEN.0; CELLS], visible: 0, from: world.agent };
-        let mut lit = 1 << (SIDE / 2);
+        let (mut lit, transparent) = (1 << (SIDE / 2), if see_through { (1 << SIDE) - 1 } else { 0 });
         for depth in 0..SIDE {
             let first = near_left + forward * depth as isize;
             let row: [u8; SIDE] =
                 std::array::from_fn(|column| world.codes()[(first + right * column as isize) as usize]);
-            let clear = (0..SIDE)
-                .fold(0, |clear, column| clear | u32::from(CLEAR[usize::from(row[column])]) << column);
+            let clear = (0..SIDE).fold(transparent, |clear, column| {
+                clear | u32::from(CLEAR[usize::from(row[column])]) << column
+            });
             // Light runs sideways through clear cells, and from each of those to its three cells in the next row.
             let passing = spread(lit & clear, clear);
             let onward = (passing | passing << 1 | passing >> 1) & ((1 << SIDE) - 1);

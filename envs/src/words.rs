@@ -23,6 +23,9 @@ vocabulary! {
     Red "red" Green "green" Blue "blue" Purple "purple" Yellow "yellow" Grey "grey"
     In "in" Front "front" Of "of" You "you" Behind "behind" On "on" Your "your" Left "left" Right "right"
     And "and" Comma "," Then "then" After "after"
+    Get "get" Goal "goal" Square "square" Avoid "avoid" Lava "lava" Find "find" Opening "opening" Use "use"
+    Fetch "fetch" Must "must" Reach "reach" From "from" Room "room" Unlock "unlock" Matching "matching"
+    At "at" End "end" Hallway "hallway" Traverse "traverse" Rooms "rooms" Near "near"
 }
 const _: () = assert!(TEXTS.len() < VOCABULARY_SIZE);
 

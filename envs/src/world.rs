@@ -52,7 +52,7 @@ impl FromIterator<Id> for Ids {
     }
 }
 
-/// A door, key, ball or box. Missions tell these apart even where they look alike.
+/// A door, key, ball, box or goal. Missions tell these apart even where they look alike.
 #[derive(Clone, Copy, Debug)]
 pub struct Object {
     pub cell: Cell,
@@ -88,11 +88,22 @@ impl World {
         (self.size, self.carrying, self.empty) = (size, None, Board::default());
     }
 
-    pub fn clear(&mut self, area: Area) {
+    /// Fills an area with something that is no object.
+    pub fn paint(&mut self, area: Area, cell: Cell) {
         for y in 0..area.size.y {
-            self.cells[Self::slot(area.corner + at(0, y))..][..area.size.x as usize].fill(Cell::EMPTY.0);
+            self.cells[Self::slot(area.corner + at(0, y))..][..area.size.x as usize].fill(cell.0);
         }
-        self.empty = self.empty | Board::of_area(area);
+        self.empty = if cell == Cell::EMPTY {
+            self.empty | Board::of_area(area)
+        } else {
+            self.empty - Board::of_area(area)
+        };
+    }
+
+    /// Makes an area an empty room, whose outermost cells are its walls.
+    pub fn enclose(&mut self, area: Area) {
+        self.paint(area, Cell::WALL);
+        self.paint(area.inside(), Cell::EMPTY);
     }
 
     pub fn bounds(&self) -> Area {
@@ -112,7 +123,7 @@ impl World {
         Cell(self.cells[Self::slot(pos)])
     }
 
-    fn write(&mut self, pos: Pos, cell: Cell) {
+    pub fn write(&mut self, pos: Pos, cell: Cell) {
         self.cells[Self::slot(pos)] = cell.0;
         self.empty.set(pos, cell == Cell::EMPTY);
     }

@@ -5,7 +5,7 @@ use auxrl::Env;
 use auxrl::envs::{GridEnv, Level, all_labels};
 
 pub fn envs(out: &mut impl Write) -> Result<()> {
-    Ok(Level::all().iter().try_for_each(|level| writeln!(out, "{}", level.id))?)
+    Ok(Level::all().try_for_each(|level| writeln!(out, "{}", level.id))?)
 }
 
 #[derive(clap::Args)]

@@ -48,7 +48,7 @@ fn episodes_are_minigrids() {
         assert_eq!(format!("{:08x}", hasher.finalize()), want, "{id}, seed {seed}");
         digested.insert(id);
     }
-    assert_eq!(digested, Level::all().iter().map(|level| level.id).collect());
+    assert_eq!(digested, Level::all().map(|level| level.id).collect());
 }
 
 #[test]

@@ -3,45 +3,64 @@
 use super::Advice;
 use super::route::route;
 use crate::board::Board;
-use crate::cell::State;
+use crate::cell::{Cell, State, Thing};
+use crate::geometry::Pos;
+use crate::mission::{Mission, Task};
 use crate::world::{Action, Ids, World};
 
 pub struct Map<'a> {
-    world: &'a World,
+    pub world: &'a World,
+    /// Whether touching the wrong door or object fails the mission.
+    pub strict: bool,
     pub seen: Board,
     pub unseen: Board,
     pub empty: Board,
     /// Keys, balls and boxes.
     pub movable: Board,
-    doors: Board,
+    /// Boxes that the mission does not name, which may be opened.
+    pub spare_boxes: Board,
+    /// What can be got out of the way: by lifting it or, in a strict mission, by opening it.
+    pub removable: Board,
+    pub doors: Board,
+    pub locked: Board,
     closed: Board,
-    /// Empty cells, and doors that are not locked.
+    /// Empty cells, and doors that are open or may be opened.
     passable: Board,
 }
 
 impl<'a> Map<'a> {
-    pub fn new(world: &'a World, seen: Board) -> Self {
-        let [mut movable, mut open, mut closed, mut locked] = [Board::default(); 4];
-        for object in &world.objects {
+    pub fn new(world: &'a World, mission: &Mission, seen: Board) -> Self {
+        let [mut movable, mut spare_boxes, mut open, mut closed, mut locked] = [Board::default(); 5];
+        let named =
+            Ids(mission.tasks().flat_map(Task::targets).fold(0, |all, target| all | target.objects.0));
+        for (id, object) in world.objects.iter().enumerate() {
             let Some(pos) = object.pos.filter(|&pos| seen.contains(pos)) else { continue };
-            let board = match object.cell.state() {
-                _ if object.cell.thing().is_portable() => &mut movable,
-                State::Open => &mut open,
-                State::Closed => &mut closed,
-                State::Locked => &mut locked,
+            let board = match (object.cell.thing(), object.cell.state()) {
+                (Thing::Goal, _) => continue,
+                (Thing::Door, State::Open) => &mut open,
+                (Thing::Door, State::Closed) => &mut closed,
+                (Thing::Door, State::Locked) => &mut locked,
+                (thing, _) => {
+                    spare_boxes.set(pos, thing == Thing::Box && !named.holds(Some(id)));
+                    &mut movable
+                }
             };
             board.set(pos, true);
         }
-        let (empty, unseen) = (world.empty & seen, Board::of_area(world.bounds()) - seen);
+        let (strict, empty) = (mission.is_strict(), world.empty & seen);
         Self {
             world,
+            strict,
             seen,
-            unseen,
+            unseen: Board::of_area(world.bounds()) - seen,
             empty,
             movable,
+            spare_boxes,
+            removable: if strict { spare_boxes } else { movable },
             doors: open | closed | locked,
+            locked,
             closed,
-            passable: empty | open | closed,
+            passable: if strict { empty | open } else { empty | open | closed },
         }
     }
 
@@ -51,64 +70,55 @@ impl<'a> Map<'a> {
     }
 
     pub fn route(&self, goals: Board, last: Action) -> Option<Advice> {
-        route(self.world.agent, self.passable, self.closed, goals, last)
+        self.route_from(self.passable, goals, last)
     }
 
-    fn reachable(&self) -> Board {
+    /// The way to face one of `goals` from one of `stands`.
+    pub fn route_from(&self, stands: Board, goals: Board, last: Action) -> Option<Advice> {
+        route(self.world.agent, &self.passable, &self.closed, &stands, &goals, last)
+    }
+
+    pub fn reachable(&self) -> Board {
         Board::from(self.world.agent.pos).flood(self.passable)
     }
 
-    /// The objects within reach that start a way to `goals` past the fewest objects. With no goals, a way
-    /// to unseen cells.
-    pub fn obstacles(&self, goals: Board) -> Option<Board> {
+    fn key_of(&self, door: Pos) -> Cell {
+        Cell::new(Thing::Key, self.world.cell(door).color())
+    }
+
+    /// The known keys on the grid that fit any of `doors`.
+    pub fn keys_for(&self, doors: Board) -> Board {
+        self.places(self.world.objects_where(|key| {
+            key.cell.thing() == Thing::Key && doors.cells().any(|door| self.key_of(door) == key.cell)
+        }))
+    }
+
+    pub fn opened_by_carried_key(&self, doors: Board) -> Board {
+        doors.cells().filter(|&door| self.key_of(door) == self.world.carried_cell()).collect()
+    }
+
+    /// Those of `doors` whose key is carried or has been seen.
+    pub fn unlockable(&self, doors: Board) -> Board {
+        self.opened_by_carried_key(doors)
+            | doors.cells().filter(|&door| !self.keys_for(door.into()).is_empty()).collect()
+    }
+
+    /// Those of the `removable` within reach that start a way to `goals` past the fewest of them. The way may
+    /// also lead through `unknown` cells.
+    pub fn obstacles(&self, goals: Board, removable: Board, unknown: Board) -> Option<Board> {
+        if goals.is_empty() || removable.is_empty() {
+            return None;
+        }
         let reachable = self.reachable();
-        let (within_reach, beyond) = (reachable.neighbours(), (self.passable | self.unseen) - reachable);
-        let mut region = if goals.is_empty() { self.unseen } else { goals };
-        let mut obstacles = region & self.movable;
+        let (within_reach, beyond) = (reachable.neighbours(), (self.passable | unknown) - reachable);
+        let (mut region, mut obstacles) = (goals, goals & removable);
         while !obstacles.meets(within_reach) {
             region = (region | obstacles).flood(beyond);
-            obstacles = (region.neighbours() & self.movable) - region;
+            obstacles = (region.neighbours() & removable) - region;
             if obstacles.is_empty() {
                 return None;
             }
         }
         Some(obstacles & within_reach)
-    }
-
-    /// The way to the nearest empty cell where an object leaves some of what is `needed` within reach and,
-    /// if `careful`, cuts off nothing at all.
-    pub fn nearest_harmless_drop(&self, needed: Board, careful: bool) -> Option<Advice> {
-        let (reachable, agent) = (self.reachable(), self.world.agent);
-        let interesting = (self.movable | self.doors | self.unseen) & reachable.neighbours();
-        let harmless = |spot: Board| {
-            let rest = reachable - spot;
-            let Some(beside) = (spot.neighbours() & rest).cells().next() else { return false };
-            let still_touched = rest.neighbours() | rest;
-            let keeps =
-                |cells: Board| !cells.meets(reachable.neighbours()) || (cells - spot).meets(still_touched);
-            keeps(needed & self.movable)
-                && keeps(needed - self.movable)
-                && (!careful
-                    || (interesting - still_touched).is_empty()
-                        && !spot.meets(needed | self.doors.neighbours()))
-                && Board::from(beside).flood(rest) == rest
-        };
-        let candidates = reachable & self.empty;
-        if candidates.contains(agent.ahead()) && harmless(agent.ahead().into()) {
-            return Some(Advice { action: Action::Drop, distance: 0 });
-        }
-        // Testing a cell takes a flood, so near cells come first. Those outside `radius` take at least
-        // that many actions to face.
-        let (mut spots, mut tested) = (Board::default(), Board::default());
-        for radius in [1, 2, 4, 8, 64] {
-            let near = candidates.cells().filter(|pos| pos.distance(agent.pos) <= radius).collect::<Board>();
-            spots = spots | (near - tested).cells().filter(|&pos| harmless(pos.into())).collect();
-            tested = near;
-            let advice = self.route(spots, Action::Drop);
-            if near == candidates || advice.is_some_and(|advice| advice.distance <= radius as u32) {
-                return advice;
-            }
-        }
-        None
     }
 }

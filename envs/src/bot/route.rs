@@ -32,9 +32,17 @@ fn holds(poses: &Poses, pose: Pose) -> bool {
 }
 
 /// The first action of a shortest way to face one of `goals`, which is `last` if the agent already does.
-/// The way keeps to `passable` cells, of which the `closed` ones are doors that take an action to open.
-pub fn route(from: Pose, passable: Board, closed: Board, goals: Board, last: Action) -> Option<Advice> {
-    if goals.contains(from.ahead()) {
+/// The way keeps to `passable` cells, of which the `closed` ones are doors that take an action to open,
+/// and it ends on one of `stands`.
+pub fn route(
+    from: Pose,
+    passable: &Board,
+    closed: &Board,
+    stands: &Board,
+    goals: &Board,
+    last: Action,
+) -> Option<Advice> {
+    if goals.contains(from.ahead()) && stands.contains(from.pos) {
         return Some(Advice { action: last, distance: 0 });
     }
     let mut top = goals.0.iter().position(|&row| row != 0)? + 1;
@@ -43,12 +51,13 @@ pub fn route(from: Pose, passable: Board, closed: Board, goals: Board, last: Act
     // `enterable` those that can be stepped into at that cost: in a closed door, the layer before.
     let (mut layer, mut enterable, mut in_doors, mut reached): (Poses, Poses, Poses, Poses) =
         Default::default();
-    for y in top..=bottom {
-        enterable[y] = any_heading(goals.0[y - 1]);
-    }
+    enterable[top..=bottom]
+        .iter_mut()
+        .zip(&goals.0[top - 1..])
+        .for_each(|(poses, &row)| *poses = any_heading(row));
     for distance in 0.. {
         let turned = |heading| Pose { heading, ..from };
-        if holds(&enterable, Pose { pos: from.ahead(), ..from }) {
+        if distance > 0 && holds(&enterable, Pose { pos: from.ahead(), ..from }) {
             let action = if closed.contains(from.ahead()) { Action::Toggle } else { Action::Forward };
             return Some(Advice { action, distance });
         } else if holds(&layer, turned(from.heading.left())) {
@@ -58,9 +67,10 @@ pub fn route(from: Pose, passable: Board, closed: Board, goals: Board, last: Act
         }
         top -= usize::from(top > 1 && passable.0[top - 2] != 0);
         bottom += usize::from(bottom < MAX_SIDE && passable.0[bottom] != 0);
+        let allowed = if distance == 0 { stands } else { passable };
         for y in top..=bottom {
             let before = layer[y].rotate_left(32) | layer[y].rotate_right(32) | behind(&enterable, y);
-            layer[y] = before & any_heading(passable.0[y - 1]) & !reached[y];
+            layer[y] = before & any_heading(allowed.0[y - 1]) & !reached[y];
         }
         let mut alive = 0;
         for y in top..=bottom {

@@ -1,59 +1,45 @@
-//! The table of levels.
+//! The levels: what a row of their tables holds, finding one by its id, and laying out an episode.
 
-mod single_room;
+mod babyai;
+mod minigrid;
+mod scenes;
 
 use auxrl_core::names::suggest;
 
-use crate::mission::Mission;
+use crate::builder::{Attempt, Builder, Layout};
+use crate::mission::{Mission, Task};
 use crate::random::Random;
-use crate::rooms::{Attempt, Rooms};
+use crate::words::Sentence;
 use crate::world::World;
-use single_room::{go_to_local, go_to_red_ball, pickup_dist, pickup_loc, put_next_local};
+
+type Build = fn(&mut Builder) -> Attempt<Mission>;
 
 pub struct Level {
     pub id: &'static str,
     /// The training budget of a run that names none.
     pub frames: u64,
-    room_size: i32,
-    build: fn(&mut Rooms) -> Attempt<Mission>,
+    pub(crate) is_babyai: bool,
+    /// Whether the agent sees through walls.
+    pub(crate) see_through: bool,
+    /// Whether balls move, and the agent can only turn and walk.
+    pub(crate) dynamic: bool,
+    layout: Layout,
+    build: Build,
+    step_limit: Option<u32>,
 }
 
-const fn level(
-    id: &'static str,
-    millions: u64,
-    room_size: i32,
-    build: fn(&mut Rooms) -> Attempt<Mission>,
-) -> Level {
-    Level { id, frames: millions * 1_000_000, room_size, build }
+const fn babyai(id: &'static str, millions: u64, layout: Layout, build: Build) -> Level {
+    let frames = millions * 1_000_000;
+    Level { id, frames, is_babyai: true, see_through: false, dynamic: false, layout, build, step_limit: None }
 }
 
-static LEVELS: &[Level] = &[
-    level("BabyAI-GoToRedBallGrey-v0", 1, 8, |r| go_to_red_ball(r, 7, true)),
-    level("BabyAI-GoToRedBall-v0", 1, 8, |r| go_to_red_ball(r, 7, false)),
-    level("BabyAI-GoToRedBallNoDists-v0", 1, 8, |r| go_to_red_ball(r, 0, false)),
-    level("BabyAI-GoToObj-v0", 1, 8, |r| go_to_local(r, 1)),
-    level("BabyAI-GoToObjS4-v0", 1, 4, |r| go_to_local(r, 1)),
-    level("BabyAI-GoToObjS6-v1", 1, 6, |r| go_to_local(r, 1)),
-    level("BabyAI-GoToLocal-v0", 1, 8, |r| go_to_local(r, 8)),
-    level("BabyAI-GoToLocalS5N2-v0", 1, 5, |r| go_to_local(r, 2)),
-    level("BabyAI-GoToLocalS6N2-v0", 1, 6, |r| go_to_local(r, 2)),
-    level("BabyAI-GoToLocalS6N3-v0", 1, 6, |r| go_to_local(r, 3)),
-    level("BabyAI-GoToLocalS6N4-v0", 1, 6, |r| go_to_local(r, 4)),
-    level("BabyAI-GoToLocalS7N4-v0", 1, 7, |r| go_to_local(r, 4)),
-    level("BabyAI-GoToLocalS7N5-v0", 1, 7, |r| go_to_local(r, 5)),
-    level("BabyAI-GoToLocalS8N2-v0", 1, 8, |r| go_to_local(r, 2)),
-    level("BabyAI-GoToLocalS8N3-v0", 1, 8, |r| go_to_local(r, 3)),
-    level("BabyAI-GoToLocalS8N4-v0", 1, 8, |r| go_to_local(r, 4)),
-    level("BabyAI-GoToLocalS8N5-v0", 1, 8, |r| go_to_local(r, 5)),
-    level("BabyAI-GoToLocalS8N6-v0", 1, 8, |r| go_to_local(r, 6)),
-    level("BabyAI-GoToLocalS8N7-v0", 1, 8, |r| go_to_local(r, 7)),
-    level("BabyAI-PickupLoc-v0", 5, 8, pickup_loc),
-    level("BabyAI-PickupDist-v0", 2, 7, |r| pickup_dist(r, false)),
-    level("BabyAI-PickupDistDebug-v0", 2, 7, |r| pickup_dist(r, true)),
-    level("BabyAI-PutNextLocal-v0", 3, 8, |r| put_next_local(r, 8)),
-    level("BabyAI-PutNextLocalS5N3-v0", 3, 5, |r| put_next_local(r, 3)),
-    level("BabyAI-PutNextLocalS6N4-v0", 3, 6, |r| put_next_local(r, 4)),
-];
+const fn minigrid(id: &'static str, millions: u64, layout: Layout, build: Build) -> Level {
+    Level { is_babyai: false, ..babyai(id, millions, layout, build) }
+}
+
+const fn rooms(size: i32, columns: i32, rows: i32) -> Layout {
+    Layout::rooms(size, columns, rows)
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum UnknownLevel {
@@ -64,37 +50,62 @@ pub enum UnknownLevel {
 }
 
 impl Level {
-    pub fn all() -> &'static [Self] {
-        LEVELS
+    const fn limit(self, steps: u32) -> Self {
+        Self { step_limit: Some(steps), ..self }
+    }
+
+    const fn see_through(self) -> Self {
+        Self { see_through: true, ..self }
+    }
+
+    const fn dynamic(self) -> Self {
+        Self { dynamic: true, ..self.see_through() }
+    }
+
+    pub fn all() -> impl DoubleEndedIterator<Item = &'static Self> {
+        babyai::LEVELS.iter().chain(minigrid::LEVELS)
     }
 
     /// The level with this id, in any letter case.
     pub fn find(id: &str) -> Result<&'static Self, UnknownLevel> {
         let id = id.trim();
-        LEVELS.iter().find(|level| level.id.eq_ignore_ascii_case(id)).ok_or_else(|| {
+        Self::all().find(|level| level.id.eq_ignore_ascii_case(id)).ok_or_else(|| {
             let (typed, lower) = (id.to_owned(), id.to_lowercase());
             let unversioned = |id: &str| id.rsplit_once("-v").map_or(id, |(name, _)| name).to_lowercase();
-            match LEVELS.iter().rfind(|level| unversioned(level.id) == unversioned(&lower)) {
+            match Self::all().rfind(|level| unversioned(level.id) == unversioned(&lower)) {
                 Some(level) => UnknownLevel::OtherVersion { typed, successor: level.id },
                 None => UnknownLevel::Misspelt {
-                    suggestion: suggest(id, LEVELS.iter().map(|level| level.id)),
+                    suggestion: suggest(id, Self::all().map(|level| level.id)),
                     typed,
                 },
             }
         })
     }
 
-    /// Lays out the episode of `seed`, and gives its mission and its step limit.
-    pub(crate) fn generate(&self, world: &mut World, seed: u64) -> (Mission, u32) {
-        let mut random = Random::new(seed);
-        loop {
-            let mut rooms = Rooms::new(world, &mut random, self.room_size);
-            if let Ok(mission) =
-                (self.build)(&mut rooms).and_then(|mission| rooms.check(&mission).map(|()| mission))
+    /// Lays out an episode and words its mission. Gives the mission and the step limit.
+    pub(crate) fn generate(
+        &self,
+        world: &mut World,
+        random: &mut Random,
+        sentence: &mut Sentence,
+    ) -> (Mission, u32) {
+        let mut mission = loop {
+            let mut builder = Builder::new(world, random, sentence, self.layout);
+            if let Ok(mission) = (self.build)(&mut builder)
+                && builder.check(&mission).is_ok()
             {
-                let trips = mission.tasks().flat_map(|task| task.targets()).count() as i32;
-                return (mission, (trips * self.room_size * self.room_size) as u32);
+                break mission;
             }
+        };
+        mission.begin(world);
+        if self.is_babyai {
+            mission.say(sentence);
         }
+        // By default, a step for each cell of each room, for each trip that the mission takes.
+        let (trips, Layout { room_size, rooms, .. }) =
+            (mission.tasks().flat_map(Task::targets).count(), self.layout);
+        let limit =
+            self.step_limit.unwrap_or(trips as u32 * (room_size.x * room_size.y * rooms.x * rooms.y) as u32);
+        (mission, limit)
     }
 }

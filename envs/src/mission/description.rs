@@ -58,6 +58,10 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn is_open(self, world: &World) -> bool {
+        self.objects.iter().all(|id| !world.objects[id].cell.is_shut())
+    }
+
     pub(super) fn say(self, sentence: &mut Sentence) {
         let Description { thing, color, location } = self.description;
         // To Minigrid, walls are grey objects too.

@@ -1,61 +1,23 @@
-//! BabyAI's missions: their structure and their wording.
+//! Missions: tasks, and how they join.
 
 mod description;
+mod task;
 mod verifier;
 
 pub use description::{Description, Location, Target};
+pub use task::Task;
 pub use verifier::Verdict;
 
 use crate::geometry::Pos;
 use crate::words::{Sentence, Word};
-use crate::world::{Id, Ids, World};
-
-#[derive(Clone, Copy, Debug)]
-pub enum Task {
-    GoTo(Target),
-    Pickup(Target),
-    Open(Target),
-    PutNext { moved: Target, fixed: Target },
-}
-
-impl Task {
-    pub fn targets(self) -> impl Iterator<Item = Target> {
-        let (first, second) = match self {
-            Self::GoTo(target) | Self::Pickup(target) | Self::Open(target) => (target, None),
-            Self::PutNext { moved, fixed } => (moved, Some(fixed)),
-        };
-        [first].into_iter().chain(second)
-    }
-
-    /// The objects that the task needs next.
-    pub fn wanted(self, world: &World) -> Ids {
-        match self {
-            Self::PutNext { moved, fixed } if moved.objects.holds(world.carrying) => fixed.objects,
-            Self::GoTo(target)
-            | Self::Pickup(target)
-            | Self::Open(target)
-            | Self::PutNext { moved: target, .. } => target.objects,
-        }
-    }
-
-    fn say(self, sentence: &mut Sentence) {
-        let verbs: [&[Word]; 2] = match self {
-            Self::GoTo(_) => [&[Word::Go, Word::To], &[]],
-            Self::Pickup(_) => [&[Word::Pick, Word::Up], &[]],
-            Self::Open(_) => [&[Word::Open], &[]],
-            Self::PutNext { .. } => [&[Word::Put], &[Word::Next, Word::To]],
-        };
-        for (verb, target) in verbs.into_iter().zip(self.targets()) {
-            sentence.say(verb);
-            target.say(sentence);
-        }
-    }
-}
+use crate::world::{Id, Ids};
 
 /// A task, and how far it has come.
 #[derive(Clone, Copy, Debug)]
 struct Clause {
     task: Task,
+    /// Acting on the wrong object fails the mission.
+    strict: bool,
     done: bool,
     /// What the agent carried when this clause was last checked.
     carried: Option<Id>,
@@ -65,9 +27,30 @@ struct Clause {
 #[derive(Clone, Copy, Debug)]
 pub struct Stage([Option<Clause>; 2]);
 
+impl From<Task> for Stage {
+    fn from(task: Task) -> Self {
+        Self::new(task, None)
+    }
+}
+
 impl Stage {
     pub fn new(first: Task, second: Option<Task>) -> Self {
-        Self([Some(first), second].map(|task| task.map(|task| Clause { task, done: false, carried: None })))
+        Self(
+            [Some(first), second]
+                .map(|task| task.map(|task| Clause { task, strict: false, done: false, carried: None })),
+        )
+    }
+
+    pub fn strict(self, strict: bool) -> Self {
+        Self(self.0.map(|clause| clause.map(|clause| Clause { strict, ..clause })))
+    }
+
+    pub fn then(self, second: Self) -> Mission {
+        Mission { second: Some(second), ..self.into() }
+    }
+
+    pub fn after(self, first: Self) -> Mission {
+        Mission { says_after: true, ..first.then(self) }
     }
 
     fn clauses(&self) -> impl Iterator<Item = &Clause> + Clone {
@@ -93,29 +76,23 @@ pub struct Mission {
     second: Option<Stage>,
     /// Worded "B after you A", not "A, then B".
     says_after: bool,
-    /// Acting on the wrong object, or in the wrong order, fails the mission.
-    pub strict: bool,
     /// Each object's place at the start or at the last drop action. Minigrid judges by these stale places.
     listed: Vec<Option<Pos>>,
 }
 
 impl From<Stage> for Mission {
     fn from(first: Stage) -> Self {
-        Self { first, second: None, says_after: false, strict: false, listed: Vec::new() }
+        Self { first, second: None, says_after: false, listed: Vec::new() }
     }
 }
 
 impl From<Task> for Mission {
     fn from(task: Task) -> Self {
-        Stage::new(task, None).into()
+        Stage::from(task).into()
     }
 }
 
 impl Mission {
-    pub fn strict(self, strict: bool) -> Self {
-        Self { strict, ..self }
-    }
-
     fn clauses(&self) -> impl Iterator<Item = &Clause> {
         self.first.clauses().chain(self.second.iter().flat_map(Stage::clauses))
     }
@@ -124,9 +101,8 @@ impl Mission {
         self.clauses().map(|clause| clause.task)
     }
 
-    /// How many tasks are done.
-    pub fn progress(&self) -> usize {
-        self.clauses().filter(|clause| clause.done).count()
+    pub fn is_strict(&self) -> bool {
+        self.clauses().any(|clause| clause.strict)
     }
 
     /// The tasks to work on now. Once all is done, those of the last stage.
