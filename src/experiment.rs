@@ -9,22 +9,22 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::seeds::{self, Stream};
-use auxrl_core::{Env, EnvSpec, MakeEnv};
-use auxrl_envs::{GridEnv, Level};
+use auxrl_core::{Env, EnvSpec};
+use auxrl_envs::Action;
 use auxrl_nn::{Network, StandardNetwork, Weights};
-use auxrl_ppo::{Agent, Ppo, Score, evaluate};
+use auxrl_ppo::{Agent, Player, Ppo};
 
 use crate::config::{MAX_EPISODES, MAX_THREADS, check_range};
 use crate::progress::note;
 use crate::run::{CONFIG, RunDirectory, Totals, read_weights};
-use crate::training::{Training, VALIDATION_ENVS};
-use crate::{Config, Summary, memory};
+use crate::tasks::Tasks;
+use crate::training::Training;
+use crate::{Config, Scores, Summary, memory};
 
 type MakeNetwork<'a, N> = dyn Fn(&Config, &EnvSpec, &mut Stream) -> N + Sync + 'a;
 
 pub struct Experiment<'a, N = StandardNetwork> {
-    name: String,
-    make_env: Box<MakeEnv<'a>>,
+    tasks: Tasks<'a>,
     make_network: Box<MakeNetwork<'a, N>>,
     stop: Arc<AtomicBool>,
 }
@@ -32,20 +32,19 @@ pub struct Experiment<'a, N = StandardNetwork> {
 impl<'a> Experiment<'a> {
     /// On your own environment. Runs record `name` as their `env`.
     pub fn new<E: Env + 'static>(name: &str, make_env: impl Fn() -> E + Sync + 'a) -> Self {
-        Self {
-            name: name.into(),
-            make_env: Box::new(move || Box::new(make_env())),
-            make_network: Box::new(|config, spec, stream| {
-                config.network().init(spec.observation, spec.actions, stream)
-            }),
-            stop: Arc::default(),
-        }
+        Self::on(Tasks::own(name, make_env))
     }
 
-    /// On a built-in level, such as `BabyAI-GoToLocal-v0`.
-    pub fn level(id: &str) -> Result<Self> {
-        let level = Level::find(id)?;
-        Ok(Self::new(level.id, || GridEnv::new(level)))
+    /// On a built-in level, such as `BabyAI-GoToLocal-v0`, or on several separated by commas.
+    pub fn level(ids: &str) -> Result<Self> {
+        Tasks::levels(ids).map(Self::on)
+    }
+
+    fn on(tasks: Tasks<'a>) -> Self {
+        let make_network = |config: &Config, spec: &EnvSpec, stream: &mut Stream| {
+            config.network().init(spec.observation, spec.actions, stream)
+        };
+        Self { tasks, make_network: Box::new(make_network), stop: Arc::default() }
     }
 }
 
@@ -55,7 +54,7 @@ impl<'a, N: Network> Experiment<'a, N> {
         self,
         make: impl Fn(&Config, &EnvSpec, &mut Stream) -> M + Sync + 'a,
     ) -> Experiment<'a, M> {
-        Experiment { name: self.name, make_env: self.make_env, make_network: Box::new(make), stop: self.stop }
+        Experiment { tasks: self.tasks, make_network: Box::new(make), stop: self.stop }
     }
 
     /// Once `flag` is set, training saves and returns [`crate::Interrupted`].
@@ -68,8 +67,8 @@ impl<'a, N: Network> Experiment<'a, N> {
         let clock = Instant::now();
         self.check_name(config)?;
         let config = Config {
-            env: self.name.clone(),
-            frames: config.frames.or_else(|| Some((self.make_env)().spec().frames)),
+            env: self.tasks.names(),
+            frames: config.frames.or(Some(self.tasks.spec()?.frames)),
             init: config.init.as_ref().map(std::path::absolute).transpose()?,
             ..config.clone()
         };
@@ -81,14 +80,7 @@ impl<'a, N: Network> Experiment<'a, N> {
         };
         directory.write(CONFIG, config.to_toml().as_bytes())?;
         note(&format!("Training on {} in {}", config.env, directory.path().display()));
-        self.run(Training {
-            config,
-            directory,
-            make_env: &self.make_env,
-            ppo,
-            totals: Totals::default(),
-            clock,
-        })
+        self.run(Training { config, directory, tasks: &self.tasks, ppo, totals: Totals::default(), clock })
     }
 
     /// Continues a run from its checkpoint, to the very result that it would have had.
@@ -118,31 +110,52 @@ impl<'a, N: Network> Experiment<'a, N> {
             }
         }
         note(&format!("Resuming {} at {} frames", directory.path().display(), ppo.frames()));
-        self.run(Training { config, directory, make_env: &self.make_env, ppo, totals, clock })
+        self.run(Training { config, directory, tasks: &self.tasks, ppo, totals, clock })
     }
 
-    /// Plays the most likely action of a run's policy, once on each of `seeds`.
+    /// Plays the most likely action of a run's policy, once on each of `seeds` in each environment.
     pub fn evaluate(
         &self,
         directory: impl AsRef<Path>,
         seeds: Range<u64>,
         threads: Option<usize>,
-    ) -> Result<Score> {
+    ) -> Result<Scores> {
         check_range("episodes", seeds.end.saturating_sub(seeds.start), 1..=MAX_EPISODES)?;
         ensure!(
             seeds.end <= seeds::TRAINING,
             "seeds from {} on are those of training episodes",
             seeds::TRAINING
         );
-        let mut agent =
-            self.agent(&Config::of_run(&directory)?, &(self.make_env)().spec(), &HeadSpecs::default());
-        read_weights(directory.as_ref())?.load_into(&mut agent).context("the run's policy does not fit")?;
-        Ok(pool(threads)?.install(|| evaluate(&agent, &self.make_env, seeds, VALIDATION_ENVS))?)
+        let agent = self.load(directory.as_ref(), false)?;
+        pool(threads)?.install(|| self.tasks.score(&agent, seeds))
+    }
+
+    /// A run's policy and heads, to be played step by step.
+    pub fn player(&self, directory: impl AsRef<Path>) -> Result<Player<N>> {
+        Ok(Player::new(self.load(directory.as_ref(), true)?, self.tasks.spec()?.observation))
+    }
+
+    fn load(&self, directory: &Path, with_heads: bool) -> Result<Agent<N>> {
+        let (config, weights, mut spec) =
+            (Config::of_run(directory)?, read_weights(directory)?, self.tasks.spec()?);
+        if self.tasks.share_actions {
+            spec.actions = Agent::<N>::actions_in(&weights)
+                .filter(|actions| (1..=Action::ALL.len()).contains(actions))
+                .unwrap_or(spec.actions);
+        }
+        let heads = HeadSpecs::for_labels(if with_heads { &config.aux } else { "" }, &spec.labels)?;
+        let mut agent = self.agent(&config, &spec, &heads);
+        weights.load_into(&mut agent).context("the run's policy does not fit")?;
+        Ok(agent)
     }
 
     fn check_name(&self, config: &Config) -> Result<()> {
-        let matches = config.env.is_empty() || config.env.eq_ignore_ascii_case(&self.name);
-        ensure!(matches, "the settings are for {}, and this experiment is on {}", config.env, self.name);
+        let (own, plain) = (self.tasks.names(), |names: &str| names.replace([' ', ','], "").to_lowercase());
+        ensure!(
+            config.env.is_empty() || plain(&config.env) == plain(&own),
+            "the settings are for {}, and this experiment is on {own}",
+            config.env
+        );
         Ok(())
     }
 
@@ -153,11 +166,11 @@ impl<'a, N: Network> Experiment<'a, N> {
 
     fn trainer(&self, config: &Config) -> Result<Ppo<N>> {
         config.check()?;
-        let spec = (self.make_env)().spec();
-        spec.check().map_err(|problem| anyhow::anyhow!("{} {problem}", self.name))?;
+        let (spec, levels) = (self.tasks.spec()?, self.tasks.count());
+        ensure!(config.envs >= levels, "envs is {}, which is fewer than the {levels} levels", config.envs);
         let heads = HeadSpecs::for_labels(&config.aux, &spec.labels).context("aux")?;
         memory::check(config, &spec, &heads)?;
-        Ok(Ppo::new(self.agent(config, &spec, &heads), &self.make_env, config.ppo())?)
+        Ok(Ppo::new(self.agent(config, &spec, &heads), |env| self.tasks.make(env), config.ppo())?)
     }
 
     fn run(&self, training: Training<N>) -> Result<Summary> {
@@ -199,5 +212,9 @@ fn default_name(config: &Config, heads: &HeadSpecs) -> String {
         1..=3 => heads.iter().map(|head| head.full_name()).collect::<Vec<_>>().join("+"),
         count => format!("{count}-heads"),
     };
-    format!("{}_{heads}_seed{}", config.env, config.seed)
+    let levels = match config.env.split(',').count() {
+        1 => config.env.clone(),
+        count => format!("{count}-levels"),
+    };
+    format!("{levels}_{heads}_seed{}", config.seed)
 }

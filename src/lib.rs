@@ -13,17 +13,23 @@
 
 mod config;
 mod experiment;
+mod files;
 mod memory;
 mod progress;
 mod run;
 mod summary;
+mod tasks;
 mod training;
 
-pub use auxrl_core::{Env, EnvSpec, Kind, Observation, ObservationSpace, Step, SymbolicSpace, Value, seeds};
+pub use auxrl_core::{
+    Env, EnvSpec, Kind, LabelSpec, Observation, ObservationSpace, Step, SymbolicSpace, Value, seeds,
+};
 pub use auxrl_nn::{CoreKind, MissionKind, Network, Precision, Sequences};
 pub use auxrl_ppo::Score;
 pub use config::{Config, Key, Layer, parse_count};
 pub use experiment::Experiment;
+pub use files::write_atomically;
 pub use summary::Summary;
+pub use tasks::Scores;
 pub use training::Interrupted;
 pub use {auxrl_aux as aux, auxrl_envs as envs, auxrl_nn as nn, auxrl_ppo as ppo, burn};

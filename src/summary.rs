@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,8 @@ pub struct Summary {
     /// The last validation's mean return.
     #[serde(rename = "return")]
     pub mean_return: f64,
+    /// The last validation's success rate on each level.
+    pub levels: BTreeMap<String, f64>,
     /// The success rate on the further episodes that confirmed the target, if they did.
     pub confirmed_success: Option<f64>,
     /// The numbers learnt, those of the heads included.

@@ -5,16 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use auxrl_core::{MakeEnv, Metrics, seeds};
+use auxrl_core::{Metrics, seeds};
 use auxrl_nn::{Network, trainable_count};
-use auxrl_ppo::{Ppo, PpoError, Score, evaluate};
+use auxrl_ppo::{Ppo, PpoError, Score};
 
 use crate::progress::Progress;
 use crate::run::{Checkpoint, CsvLog, EventLog, RunDirectory, SUMMARY, Totals};
-use crate::{Config, Summary};
-
-/// The environments that each thread plays side by side in a validation.
-pub const VALIDATION_ENVS: usize = 125;
+use crate::tasks::Tasks;
+use crate::{Config, Scores, Summary};
 
 /// The error of a run that was asked to stop, and has saved its state.
 #[derive(Debug, thiserror::Error)]
@@ -27,7 +25,7 @@ pub struct Interrupted {
 pub struct Training<'a, N: Network> {
     pub config: Config,
     pub directory: RunDirectory,
-    pub make_env: &'a MakeEnv<'a>,
+    pub tasks: &'a Tasks<'a>,
     pub ppo: Ppo<N>,
     pub totals: Totals,
     /// Since when time has not been added to `totals`.
@@ -36,6 +34,7 @@ pub struct Training<'a, N: Network> {
 
 impl<N: Network> Training<'_, N> {
     pub fn run(mut self, stop: &AtomicBool) -> Result<Summary> {
+        self.directory.tidy()?;
         if !self.is_finished() {
             self.save()?;
             self.train(stop)?;
@@ -69,7 +68,7 @@ impl<N: Network> Training<'_, N> {
                 csv.append(&self.directory, frames, &metrics)?;
                 events.append(frames, &metrics)?;
             }
-            let validation = self.totals.validation;
+            let validation = self.totals.validation.overall();
             progress.show(frames, (validation.episodes > 0).then_some(validation.success), validated);
             let stopping = stop.load(Ordering::Relaxed);
             if stopping || self.is_finished() || is_due(self.config.checkpoint_every) {
@@ -98,28 +97,58 @@ impl<N: Network> Training<'_, N> {
         self.totals.collecting_seconds += (collected - started).as_secs_f64();
         self.totals.learning_seconds += collected.elapsed().as_secs_f64();
         self.totals.episodes += rollout.episodes.len() as u64;
-        self.totals.unlogged.merge(Score::of(&rollout.episodes));
+        for &(env, result) in &rollout.episodes {
+            self.totals
+                .unlogged
+                .0
+                .entry(self.tasks.name(env).into())
+                .or_default()
+                .merge(Score::of(&[result]));
+        }
         Ok(metrics)
     }
 
     fn validate(&mut self, metrics: &mut Metrics) -> Result<()> {
-        let play = |seeds| evaluate(&self.ppo.agent, self.make_env, seeds, VALIDATION_ENVS);
-        let reaches_target =
-            |score: &Score| self.config.target_success.is_some_and(|target| score.success >= target);
+        let play = |seeds| self.tasks.score(&self.ppo.agent, seeds);
+        let reaches_target = |scores: &Scores| {
+            self.config
+                .target_success
+                .is_some_and(|target| scores.0.values().all(|score| score.success >= target))
+        };
         let (first, episodes) = (seeds::VALIDATION, self.config.eval_episodes);
         self.totals.validation = play(first..first + episodes)?;
-        add_score(metrics, "eval", self.totals.validation);
+        self.add_scores(metrics, "eval", &self.totals.validation);
         // The first validation to reach a target is usually a lucky one.
         if reaches_target(&self.totals.validation) {
             let further = play(first + episodes..first + 11 * episodes)?;
-            metrics.insert("eval/confirmation_success_rate".into(), further.success);
+            metrics.insert("eval/confirmation_success_rate".into(), further.overall().success);
             self.totals.confirmation = Some(further).filter(reaches_target);
         }
         Ok(())
     }
 
+    /// Over all levels and, where there are several, for each.
+    fn add_scores(&self, metrics: &mut Metrics, group: &str, scores: &Scores) {
+        let each = scores
+            .0
+            .iter()
+            .filter(|_| self.tasks.count() > 1)
+            .map(|(name, &score)| (format!("{group}/{name}"), score));
+        for (group, score) in
+            each.chain([(group.into(), scores.overall())]).filter(|(_, score)| score.episodes > 0)
+        {
+            let figures = [
+                ("success_rate", score.success),
+                ("return", score.total_reward),
+                ("episode_length", score.length),
+            ];
+            metrics.extend(figures.map(|(name, value)| (format!("{group}/{name}"), value)));
+        }
+    }
+
     fn add_totals(&mut self, metrics: &mut Metrics) {
-        add_score(metrics, "train", std::mem::take(&mut self.totals.unlogged));
+        let unlogged = std::mem::take(&mut self.totals.unlogged);
+        self.add_scores(metrics, "train", &unlogged);
         self.count_time();
         let Totals { episodes, seconds, collecting_seconds, learning_seconds, .. } = self.totals;
         let figures = [
@@ -166,24 +195,20 @@ impl<N: Network> Training<'_, N> {
             format: Summary::FORMAT,
             frames: self.ppo.frames(),
             episodes: self.totals.episodes,
-            success: self.totals.validation.success,
-            mean_return: self.totals.validation.total_reward,
-            confirmed_success: self.totals.confirmation.map(|score| score.success),
+            success: self.totals.validation.overall().success,
+            levels: self
+                .totals
+                .validation
+                .0
+                .iter()
+                .map(|(name, score)| (name.clone(), score.success))
+                .collect(),
+            mean_return: self.totals.validation.overall().total_reward,
+            confirmed_success: self.totals.confirmation.as_ref().map(|scores| scores.overall().success),
             parameters: trainable_count(&self.ppo.agent),
             seconds: self.totals.seconds,
             fps: self.fps(),
             directory: self.directory.path().into(),
         }
-    }
-}
-
-fn add_score(metrics: &mut Metrics, group: &str, score: Score) {
-    if score.episodes > 0 {
-        let figures = [
-            ("success_rate", score.success),
-            ("return", score.total_reward),
-            ("episode_length", score.length),
-        ];
-        metrics.extend(figures.map(|(name, value)| (format!("{group}/{name}"), value)));
     }
 }

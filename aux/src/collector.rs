@@ -1,7 +1,6 @@
 use std::collections::BTreeSet;
 
 use auxrl_core::{Kind, Value};
-use auxrl_nn::math::sigmoid;
 
 use crate::{HeadSpecs, LabelBatch, LabelSource, Predictions, Timing};
 
@@ -60,27 +59,17 @@ impl ExtraInfoCollector {
         labels: &(impl LabelSource + ?Sized),
         predictions: &Predictions,
     ) -> Result<(), CollectError> {
-        let outputs = predictions.matrix();
-        let (found, expected) =
-            ([outputs.rows(), outputs.columns()], [self.envs, self.batch.specs.outputs()]);
+        let (found, expected) = (predictions.outputs.dims(), [self.envs, self.batch.specs.outputs()]);
         if found != expected {
             return Err(CollectError::Predictions { step, found, expected });
         }
         self.read(step, labels, false)?;
-        for ((spec, columns), head) in self.batch.specs.with_columns().zip(&mut self.batch.heads) {
+        let outputs = predictions.in_label_units(&self.batch.specs);
+        for ((_, columns), head) in self.batch.specs.with_columns().zip(&mut self.batch.heads) {
             for (env, outputs) in outputs.values().chunks(found[1]).enumerate() {
                 let stored =
                     &mut head.predictions[(env * self.steps + step) * columns.len()..][..columns.len()];
                 stored.copy_from_slice(&outputs[columns.clone()]);
-                match spec.kind {
-                    Kind::Binary | Kind::Multiclass(_) => {}
-                    Kind::Continuous01 => stored[0] = sigmoid(stored[0]),
-                    Kind::Continuous(_) => {
-                        for (value, units) in stored.iter_mut().zip(&predictions.units[columns.clone()]) {
-                            *value = units.offset + units.scale * *value;
-                        }
-                    }
-                }
             }
         }
         Ok(())

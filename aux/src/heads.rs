@@ -1,4 +1,5 @@
 use auxrl_core::{Kind, Moments, seeds};
+use auxrl_nn::math::sigmoid;
 use auxrl_nn::{Linear, Matrix, init};
 use burn::module::{
     Content, Devices, Module, ModuleDisplay, ModuleDisplayDefault, ModuleMapper, ModuleVisitor, Param,
@@ -44,6 +45,26 @@ impl Predictions {
 
     pub fn outputs(&self) -> &Tensor<2> {
         &self.outputs
+    }
+
+    /// Logits for the binary and multiclass kinds, and the label's own units for the continuous ones.
+    pub fn in_label_units(&self, specs: &HeadSpecs) -> Matrix {
+        let mut values = self.matrix();
+        for (spec, columns) in specs
+            .with_columns()
+            .filter(|(spec, _)| matches!(spec.kind, Kind::Continuous01 | Kind::Continuous(_)))
+        {
+            for row in values.values_mut().chunks_mut(self.units.len()) {
+                for (value, units) in row[columns.clone()].iter_mut().zip(&self.units[columns.clone()]) {
+                    *value = if spec.kind == Kind::Continuous01 {
+                        sigmoid(*value)
+                    } else {
+                        units.offset + units.scale * *value
+                    };
+                }
+            }
+        }
+        values
     }
 
     pub(crate) fn matrix(&self) -> Matrix {

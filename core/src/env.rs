@@ -31,9 +31,6 @@ pub trait Env: Send {
     }
 }
 
-/// Makes fresh copies of one environment, on any thread.
-pub type MakeEnv<'a> = dyn Fn() -> Box<dyn Env> + Sync + 'a;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Step {
     pub reward: f32,

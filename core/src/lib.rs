@@ -7,7 +7,7 @@ pub mod names;
 mod observation;
 pub mod seeds;
 
-pub use env::{Env, EnvSpec, MakeEnv, Step};
+pub use env::{Env, EnvSpec, Step};
 pub use label::{Kind, KindError, LabelSpec, Value};
 pub use moments::Moments;
 pub use observation::{Observation, ObservationError, ObservationSpace, Observations, SymbolicSpace};

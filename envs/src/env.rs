@@ -65,6 +65,13 @@ impl GridEnv {
         env
     }
 
+    /// Starts at the episode of seed 0, with every label that the level has.
+    pub fn with_all_labels(level: &'static Level) -> Self {
+        let mut env = Self { needs: Needs::ALL, ..Self::new(level) };
+        env.reset(0);
+        env
+    }
+
     pub fn mission_text(&self) -> String {
         self.sentence.to_string()
     }

@@ -7,7 +7,7 @@ use crate::env::GridEnv;
 use crate::geometry::Heading;
 use crate::mission::Task;
 use crate::view;
-use crate::world::Id;
+use crate::world::{Action, Id};
 
 /// The bookkeeping that an episode must do for some labels.
 #[derive(Clone, Copy, Default)]
@@ -26,6 +26,8 @@ const SEEN: Needs = Needs { seen: true, ..NOTHING };
 const BOT: Needs = Needs { bot: true, ..SEEN };
 
 impl Needs {
+    pub const ALL: Self = Self { visits: true, seen: true, bot: true, outcome: true };
+
     pub fn of(names: &[&str]) -> Self {
         LABELS.iter().filter(|label| names.contains(&label.name)).fold(NOTHING, |all, label| Self {
             visits: all.visits || label.needs.visits,
@@ -243,6 +245,31 @@ pub fn read(env: &GridEnv, name: &str) -> Option<f32> {
 
 pub fn offered_by(env: &GridEnv) -> Vec<LabelSpec> {
     LABELS.iter().filter(|label| label.is_offered_by(env)).map(Label::spec).collect()
+}
+
+/// What a class of a label stands for.
+pub fn class_name(label: &str, class: usize) -> String {
+    let listed = |names: &[&str]| names.get(class).map(|&name| name.into());
+    let is_binary = LABELS.iter().any(|known| known.name == label && known.kind == Kind::Binary);
+    let name = match label {
+        _ if is_binary => listed(&["no", "yes"]),
+        "in_front_of_what" => {
+            listed(&["empty", "wall", "floor", "door", "key", "ball", "box", "goal", "lava"])
+        }
+        "expert_action" => listed(&Action::NAMES),
+        "target_direction" => listed(&["ahead", "right", "behind", "left"]),
+        "target_cell" if class < view::CELLS => {
+            Some(format!("({}, {})", class / view::SIDE, class % view::SIDE))
+        }
+        "target_cell" => Some("none".into()),
+        "steps_to_go" => DISTANCE_BINS.get(class).map(|&least| match DISTANCE_BINS.get(class + 1) {
+            Some(next) if next - least == 1 => least.to_string(),
+            Some(next) => format!("{least}-{}", next - 1),
+            None => format!("{least}+"),
+        }),
+        _ => None,
+    };
+    name.unwrap_or_else(|| class.to_string())
 }
 
 /// Every label that any level has.

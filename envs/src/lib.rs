@@ -23,11 +23,13 @@ mod labels;
 mod levels;
 mod mission;
 mod random;
+mod render;
 mod view;
 mod words;
 mod world;
 
 pub use env::GridEnv;
-pub use labels::all_labels;
+pub use labels::{all_labels, class_name};
 pub use levels::{Level, UnknownLevel};
+pub use render::{Film, Row};
 pub use world::Action;

@@ -27,6 +27,7 @@ pub enum Action {
 impl Action {
     pub const ALL: [Self; 7] =
         [Self::Left, Self::Right, Self::Forward, Self::Pickup, Self::Drop, Self::Toggle, Self::Done];
+    pub const NAMES: [&str; 7] = ["left", "right", "forward", "pickup", "drop", "toggle", "done"];
 }
 
 /// An object's index in [`World::objects`].

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use auxrl_aux::{ExtraInfoCollector, HeadSpecs, LabelSource};
-use auxrl_core::{EnvSpec, MakeEnv, Observations, Value, seeds};
+use auxrl_core::{Env, EnvSpec, Observations, Value, seeds};
 use auxrl_nn::math::Softmax;
 use auxrl_nn::{Matrix, Network};
 use rand::RngExt;
@@ -34,7 +34,7 @@ pub struct EnvState {
 
 impl Actor {
     pub fn new(
-        make_env: &MakeEnv,
+        make_env: impl Fn(usize) -> Box<dyn Env>,
         envs: Range<usize>,
         heads: &HeadSpecs,
         memory_size: usize,
@@ -42,7 +42,7 @@ impl Actor {
     ) -> Self {
         let labels: Vec<&str> = heads.iter().map(|head| head.name.as_str()).collect();
         let start = |number: usize| {
-            let mut env = make_env();
+            let mut env = make_env(number);
             env.want_labels(&labels);
             Episode::new(env, seeds::training_episode(config.seed, number, 0))
         };
@@ -101,7 +101,7 @@ impl Actor {
                 frames[env * steps + step].reward += self.config.discount * value;
             }
             for env in ended {
-                episodes.push(self.episodes[env].result());
+                episodes.push((self.envs.start + env, self.episodes[env].result()));
                 self.restart(env, self.finished[env] + 1);
             }
         }
@@ -141,12 +141,10 @@ impl Actor {
     }
 
     /// Replays each environment's current episode. `states` are those of the whole run.
-    pub fn restore(&mut self, states: &[EnvState]) -> Result<(), PpoError> {
+    pub fn restore(&mut self, states: &[EnvState], actions: usize) -> Result<(), PpoError> {
         let (states, size) = (&states[self.envs.clone()], self.memory.columns());
         for (env, state) in states.iter().enumerate() {
-            if state.memory.len() != size
-                || state.actions.iter().any(|&action| action as usize >= self.spec.actions)
-            {
+            if state.memory.len() != size || state.actions.iter().any(|&action| action as usize >= actions) {
                 return Err(PpoError::State("it is of another network or environment".into()));
             }
             self.memory.values_mut()[env * size..][..size].copy_from_slice(&state.memory);

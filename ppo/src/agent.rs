@@ -1,6 +1,6 @@
 use auxrl_aux::{HeadSpecs, Heads};
 use auxrl_core::seeds;
-use auxrl_nn::{Linear, Matrix, Network, Sequences};
+use auxrl_nn::{Linear, Matrix, Network, Sequences, Weights};
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
 
@@ -31,6 +31,11 @@ impl<N: Network> Agent<N> {
 
     pub fn actions(&self) -> usize {
         self.actor_critic.outputs() - 1
+    }
+
+    /// The number of actions of the agent that these weights are from.
+    pub fn actions_in(weights: &Weights) -> Option<usize> {
+        weights.0.get("actor_critic.bias")?.values.len().checked_sub(1)
     }
 
     /// The multiple of the learning rate for the parameter with this name.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use auxrl_core::MakeEnv;
+use auxrl_core::Env;
 use auxrl_nn::math::argmax;
 use auxrl_nn::{Matrix, Network};
 use rayon::prelude::*;
@@ -50,7 +50,7 @@ impl Score {
 /// Plays each of `seeds` once, on up to `envs` environments a thread. That number changes only the speed.
 pub fn evaluate<N: Network>(
     agent: &Agent<N>,
-    make_env: &MakeEnv,
+    make_env: &(impl Fn() -> Box<dyn Env> + Sync),
     seeds: Range<u64>,
     envs: usize,
 ) -> Result<Score, PpoError> {
@@ -64,7 +64,7 @@ pub fn evaluate<N: Network>(
 /// The results, in the order of their seeds.
 fn play<N: Network>(
     agent: &Agent<N>,
-    make_env: &MakeEnv,
+    make_env: &(impl Fn() -> Box<dyn Env> + Sync),
     mut seeds: Range<u64>,
     envs: usize,
 ) -> Result<Vec<EpisodeResult>, PpoError> {

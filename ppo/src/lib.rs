@@ -9,6 +9,7 @@ mod config;
 mod episode;
 mod evaluate;
 mod objective;
+mod player;
 mod rollout;
 mod trainer;
 mod update;
@@ -17,6 +18,7 @@ pub use agent::Agent;
 pub use config::PpoConfig;
 pub use episode::EpisodeResult;
 pub use evaluate::{Score, evaluate};
+pub use player::{Decision, Player};
 pub use rollout::{Frame, Rollout};
 pub use trainer::{Ppo, PpoState};
 

@@ -16,8 +16,8 @@ pub struct Rollout {
     pub memory: Matrix,
     pub frames: Vec<Frame>,
     pub labels: LabelBatch,
-    /// The episodes that ended.
-    pub episodes: Vec<EpisodeResult>,
+    /// The episodes that ended, each with its environment.
+    pub episodes: Vec<(usize, EpisodeResult)>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,4 +1,4 @@
-use auxrl_core::{MakeEnv, Metrics, split_evenly};
+use auxrl_core::{Env, Metrics, split_evenly};
 use auxrl_nn::{Adam, Network, Weights};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -26,10 +26,15 @@ pub struct PpoState {
 }
 
 impl<N: Network> Ppo<N> {
-    pub fn new(agent: Agent<N>, make_env: &MakeEnv, config: PpoConfig) -> Result<Self, PpoError> {
+    /// `make_env` makes each environment from its number.
+    pub fn new(
+        agent: Agent<N>,
+        make_env: impl Fn(usize) -> Box<dyn Env>,
+        config: PpoConfig,
+    ) -> Result<Self, PpoError> {
         config.check()?;
         let actor =
-            |envs| Actor::new(make_env, envs, agent.aux.specs(), agent.network.memory_size(), &config);
+            |envs| Actor::new(&make_env, envs, agent.aux.specs(), agent.network.memory_size(), &config);
         let actors = split_evenly(config.envs, config.shards).into_iter().map(actor).collect();
         Ok(Self { agent, config, adam: Adam::default(), actors, updates: 0 })
     }
@@ -68,6 +73,6 @@ impl<N: Network> Ppo<N> {
         }
         state.weights.load_into(&mut self.agent)?;
         (self.updates, self.adam) = (state.updates, state.adam);
-        self.actors.iter_mut().try_for_each(|actor| actor.restore(&state.envs))
+        self.actors.iter_mut().try_for_each(|actor| actor.restore(&state.envs, self.agent.actions()))
     }
 }

@@ -10,10 +10,10 @@ pub struct Eval {
     /// A run directory
     #[arg(value_name = "DIR")]
     directory: PathBuf,
-    /// Another level than the one trained on
+    /// Other levels than those trained on, separated by commas
     #[arg(long, value_name = "ID")]
     env: Option<String>,
-    /// How many episodes to play
+    /// How many episodes to play of each level
     #[arg(long, value_name = "N", value_parser = parse_count, default_value_t = 10_000)]
     episodes: u64,
     /// The first episode's seed. The default is beyond those of validation
@@ -31,18 +31,23 @@ impl Eval {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
         let env = self.env.map_or_else(|| Config::of_run(&self.directory).map(|config| config.env), Ok)?;
         let seeds = self.seed..self.seed.saturating_add(self.episodes);
-        let score = Experiment::level(&env)?.evaluate(&self.directory, seeds, self.threads)?;
+        let scores = Experiment::level(&env)?.evaluate(&self.directory, seeds, self.threads)?;
         if self.json {
-            return Ok(writeln!(out, "{}", serde_json::to_string(&score)?)?);
+            let mut object = serde_json::to_value(scores.overall())?;
+            object["levels"] = serde_json::to_value(&scores)?;
+            return Ok(writeln!(out, "{object}")?);
         }
-        Ok(writeln!(
-            out,
-            "Success {:.2}%, mean return {:.3} and mean length {:.1}, on {} episodes of {env} from seed {}",
-            100.0 * score.success,
-            score.total_reward,
-            score.length,
-            score.episodes,
-            self.seed
-        )?)
+        for (level, score) in &scores.0 {
+            writeln!(
+                out,
+                "Success {:.2}%, mean return {:.3} and mean length {:.1}, on {} episodes of {level} from seed {}",
+                100.0 * score.success,
+                score.total_reward,
+                score.length,
+                score.episodes,
+                self.seed
+            )?;
+        }
+        Ok(())
     }
 }

@@ -1,8 +1,12 @@
 use std::io::Write;
 
 use anyhow::Result;
-use auxrl::Env;
-use auxrl::envs::{GridEnv, Level, all_labels};
+use auxrl::envs::{GridEnv, Level, all_labels, class_name};
+use auxrl::{Env, Kind, LabelSpec, Value, seeds};
+use rand::RngExt;
+
+/// The steps that a prevalence is measured on, in whole episodes from seed 0.
+const SAMPLED_STEPS: usize = 50_000;
 
 pub fn envs(out: &mut impl Write) -> Result<()> {
     Ok(Level::all().try_for_each(|level| writeln!(out, "{}", level.id))?)
@@ -10,18 +14,92 @@ pub fn envs(out: &mut impl Write) -> Result<()> {
 
 #[derive(clap::Args)]
 pub struct Labels {
-    /// Only the labels that this level has
+    /// Only this level's labels, each with its prevalence under a random policy and under the bot
     #[arg(long, value_name = "ID")]
     env: Option<String>,
 }
 
 impl Labels {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
-        let level = self.env.as_deref().map(Level::find).transpose()?;
-        for label in level.map_or_else(all_labels, |level| GridEnv::new(level).spec().labels) {
+        let mut env = self.env.as_deref().map(Level::find).transpose()?.map(GridEnv::with_all_labels);
+        let labels = env.as_ref().map_or_else(all_labels, |env| env.spec().labels);
+        let samples = env.as_mut().map(|env| {
+            let (actions, mut stream) = (env.spec().actions, seeds::stream(0, "prevalence", &[]));
+            let random = sample(env, &labels, |_| Some(stream.random_range(0..actions)));
+            [("random", random), ("bot", sample(env, &labels, |env| Some(env.bot_action()? as usize)))]
+        });
+        for (index, label) in labels.iter().enumerate() {
             let kind = format!("{}{}", label.kind, if label.outcome { ", outcome" } else { "" });
             writeln!(out, "{:<17} {kind:<16} {}", label.name, label.meaning)?;
+            for (policy, samples) in samples.iter().flatten() {
+                writeln!(
+                    out,
+                    "{:<17} {:<16} {}",
+                    "",
+                    format!("  {policy}:"),
+                    describe(label, &samples[index])
+                )?;
+            }
         }
         Ok(())
+    }
+}
+
+/// Each label's value for each observation acted on.
+fn sample(
+    env: &mut GridEnv,
+    labels: &[LabelSpec],
+    mut policy: impl FnMut(&GridEnv) -> Option<usize>,
+) -> Vec<Vec<Value>> {
+    let mut samples = vec![Vec::new(); labels.len()];
+    let mut record = |env: &GridEnv, outcome: bool| {
+        let due = labels.iter().zip(&mut samples).filter(|(label, _)| label.outcome == outcome);
+        due.for_each(|(label, values)| values.push(env.label(&label.name)));
+    };
+    let (mut seed, mut steps) = (0, 0);
+    while steps < SAMPLED_STEPS {
+        env.reset(seed);
+        // A reset counts too, so that this ends where the bot never has advice.
+        (seed, steps) = (seed + 1, steps + 1);
+        while let Some(action) = policy(env) {
+            record(env, false);
+            let ended = env.step(action).ends_episode();
+            record(env, true);
+            steps += 1;
+            if ended {
+                break;
+            }
+        }
+    }
+    samples
+}
+
+fn describe(label: &LabelSpec, values: &[Value]) -> String {
+    let present: Vec<f32> = values
+        .iter()
+        .filter_map(|value| if let Value::Number(number) = value { Some(*number) } else { None })
+        .collect();
+    let percent = |count: usize, of: usize| format!("{:.1}%", 100.0 * count as f64 / of as f64);
+    let count = |class: usize| present.iter().filter(|&&value| value == class as f32).count();
+    let figure = match label.kind {
+        _ if present.is_empty() => return "never present".into(),
+        Kind::Binary => format!("true on {}", percent(count(1), present.len())),
+        Kind::Multiclass(classes) => {
+            let mut ranked: Vec<_> =
+                (0..classes).map(|class| (count(class), class)).filter(|&(count, _)| count > 0).collect();
+            ranked.sort_by_key(|&(count, _)| std::cmp::Reverse(count));
+            let share = |&(count, class): &(usize, usize)| {
+                format!("{} on {}", class_name(&label.name, class), percent(count, present.len()))
+            };
+            ranked.iter().take(3).map(share).collect::<Vec<_>>().join(", ")
+        }
+        _ => format!(
+            "mean {:.3}",
+            present.iter().map(|&value| f64::from(value)).sum::<f64>() / present.len() as f64
+        ),
+    };
+    match present.len() == values.len() {
+        true => figure,
+        false => format!("{figure}; present on {} of steps", percent(present.len(), values.len())),
     }
 }

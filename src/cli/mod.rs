@@ -2,6 +2,8 @@
 
 mod eval;
 mod list;
+mod render;
+mod script;
 mod trace;
 mod train;
 
@@ -19,6 +21,8 @@ pub enum Command {
     Eval(eval::Eval),
     /// Print one episode as JSON lines: observations, rewards and labels
     Trace(trace::Trace),
+    /// Draw one episode of a trained policy, or of the bot, as a GIF
+    Render(render::Render),
     /// List the levels
     Envs,
     /// List the labels that heads can predict
@@ -32,6 +36,7 @@ impl Command {
             Self::Train(train) => train.run(out),
             Self::Eval(eval) => eval.run(out),
             Self::Trace(trace) => trace.run(out),
+            Self::Render(render) => render.run(out),
             Self::Envs => list::envs(out),
             Self::Labels(labels) => labels.run(out),
         }?;

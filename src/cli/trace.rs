@@ -1,9 +1,10 @@
 use std::io::Write;
 
-use anyhow::{Result, anyhow};
-use auxrl::envs::{Action, GridEnv, Level};
+use anyhow::Result;
 use auxrl::{Env, Kind, Step, Value, parse_count};
 use serde_json::json;
+
+use super::script::{ACTIONS_HELP, Script, episode};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -14,20 +15,14 @@ pub struct Trace {
     /// The episode, as in Minigrid's `reset(seed=N)`
     #[arg(long, value_name = "N", value_parser = parse_count, default_value_t = 0)]
     seed: u64,
-    /// `bot`, or actions separated by commas: 0 left, 1 right, 2 forward, 3 pickup, 4 drop, 5 toggle, 6 done
-    #[arg(long, value_name = "0,2,2|bot", default_value = "bot")]
+    #[arg(long, value_name = "0,2,2|bot", default_value = "bot", help = ACTIONS_HELP)]
     actions: String,
 }
 
 impl Trace {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
-        let mut env = GridEnv::new(Level::find(&self.env)?);
-        let mut script = (!self.actions.trim().eq_ignore_ascii_case("bot"))
-            .then(|| parse_actions(&self.actions))
-            .transpose()?;
+        let (mut env, mut script) = (episode(&self.env, self.seed)?, Script::parse(&self.actions)?);
         let labels = env.spec().labels;
-        env.want_labels(&labels.iter().map(|label| label.name.as_str()).collect::<Vec<_>>());
-        env.reset(self.seed);
         let (mut action, mut step) = (None, Step::default());
         loop {
             let values = labels.iter().map(|label| {
@@ -49,24 +44,11 @@ impl Trace {
                 "labels": values.collect::<serde_json::Map<_, _>>(),
             });
             writeln!(out, "{line}")?;
-            action = script
-                .as_mut()
-                .map_or_else(|| env.bot_action().map(|action| action as usize), Iterator::next);
+            action = script.next(&env);
             match action {
                 Some(action) if !step.ends_episode() => step = env.step(action),
                 _ => return Ok(()),
             }
         }
     }
-}
-
-fn parse_actions(text: &str) -> Result<std::vec::IntoIter<usize>> {
-    let parse = |word: &str| {
-        let action = word.parse().ok().filter(|&action: &usize| action < Action::ALL.len());
-        action.ok_or_else(|| {
-            anyhow!("`{word}` is not an action; give numbers from 0 to 6 separated by commas, or `bot`")
-        })
-    };
-    let words = text.split(',').map(str::trim).filter(|word| !word.is_empty());
-    Ok(words.map(parse).collect::<Result<Vec<_>>>()?.into_iter())
 }

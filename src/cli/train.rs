@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use auxrl::{Config, Experiment, Layer};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches};
@@ -34,7 +34,6 @@ impl Train {
         let (summary, config) = match self.resume {
             None => {
                 let config = settings.into_config()?;
-                ensure!(!config.env.is_empty(), "name a level with `--env`; `auxrl envs` lists them");
                 (Experiment::level(&config.env)?.stop_on(stop_flag()?).train(&config)?, config)
             }
             Some(directory) => {
@@ -101,7 +100,7 @@ impl clap::Args for Flags {
                 .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from));
             let default = default.filter(|text| !text.is_empty()).map(|text| format!(" [default: {text}]"));
             let (hint, action) = match key.name {
-                "env" => ("ID", ArgAction::Set),
+                "env" => ("ID[,ID...]", ArgAction::Set),
                 "aux" => ("HEADS", ArgAction::Append),
                 _ => (key.hint, ArgAction::Set),
             };

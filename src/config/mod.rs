@@ -71,7 +71,7 @@ macro_rules! settings {
 }
 
 settings! {
-    /// The level; `auxrl envs` lists them
+    /// The level, or several separated by commas for one policy; `auxrl envs` lists them
     env: String = String::new();
     /// Heads, separated by commas, each NAME[:KIND][@next][=COEF]; `auxrl labels` lists the names
     aux: String = String::new();

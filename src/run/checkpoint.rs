@@ -3,10 +3,11 @@
 use std::io::ErrorKind;
 
 use anyhow::{Context, Result, bail, ensure};
-use auxrl_ppo::{PpoState, Score};
+use auxrl_ppo::PpoState;
 use serde::{Deserialize, Serialize};
 
 use super::RunDirectory;
+use crate::Scores;
 
 pub const NAME: &str = "checkpoint.bin";
 const SIGNATURE: &[u8; 8] = b"auxrl-ck";
@@ -25,10 +26,10 @@ pub struct Checkpoint {
 pub struct Totals {
     pub episodes: u64,
     /// The training episodes since the last log entry.
-    pub unlogged: Score,
-    pub validation: Score,
+    pub unlogged: Scores,
+    pub validation: Scores,
     /// The further episodes that confirmed the target, once they have.
-    pub confirmation: Option<Score>,
+    pub confirmation: Option<Scores>,
     pub seconds: f64,
     pub collecting_seconds: f64,
     pub learning_seconds: f64,

@@ -15,6 +15,8 @@ pub use csv_log::CsvLog;
 pub use tensorboard::EventLog;
 pub use weights_file::read_weights;
 
+use crate::files::{DRAFT, write_atomically};
+
 pub const CONFIG: &str = "config.toml";
 pub const SUMMARY: &str = "summary.json";
 
@@ -22,7 +24,7 @@ pub const SUMMARY: &str = "summary.json";
 pub struct RunDirectory {
     path: PathBuf,
     /// Holds the lock, which the system releases however the process ends.
-    handle: File,
+    _lock: File,
 }
 
 impl RunDirectory {
@@ -76,7 +78,7 @@ impl RunDirectory {
             path.display()
         );
         locked.with_context(|| format!("cannot lock {}", path.display()))?;
-        Ok(Self { path: path.into(), handle })
+        Ok(Self { path: path.into(), _lock: handle })
     }
 
     pub fn path(&self) -> &Path {
@@ -89,20 +91,14 @@ impl RunDirectory {
         names.collect()
     }
 
-    /// Replaces a file atomically: after a crash or on a full disk, the old contents are still whole.
     pub fn write(&self, name: &str, contents: &[u8]) -> Result<()> {
-        // TensorBoard would read a draft whose name came from an event file's.
-        let (draft, path) = (self.path.join(".draft"), self.path.join(name));
-        let written = File::create(&draft).and_then(|mut file| {
-            file.write_all(contents)?;
-            file.sync_all()?;
-            fs::rename(&draft, &path)?;
-            self.handle.sync_all()
-        });
-        if written.is_err() {
-            fs::remove_file(&draft).ok();
-        }
-        written.with_context(|| format!("cannot write {}", path.display()))
+        write_atomically(&self.path.join(name), contents)
+    }
+
+    /// Removes the drafts that a kill left behind.
+    pub fn tidy(&self) -> Result<()> {
+        let drafts = self.file_names()?.into_iter().filter(|name| name.starts_with(DRAFT));
+        Ok(drafts.map(|name| self.path.join(name)).try_for_each(fs::remove_file)?)
     }
 
     /// Writes a file atomically, and opens it to add more.

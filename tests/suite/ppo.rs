@@ -32,7 +32,7 @@ fn trainer<E: Env + Clone + 'static>(
     let network = NetworkConfig { width: 16, core, ..Config::default().network() };
     let network = network.init(spec.observation, spec.actions, &mut seeds::stream(0, "test", &[]));
     let agent = Agent::new(network, spec.actions, &HeadSpecs::for_labels(heads, &spec.labels).unwrap(), 0);
-    Ppo::new(agent, &|| Box::new(env()), config).unwrap()
+    Ppo::new(agent, |_| Box::new(env()), config).unwrap()
 }
 
 fn rollout(env: Counter, steps: usize) -> Rollout {
