@@ -88,12 +88,11 @@ impl<N: Network> Training<'_, N> {
 
     /// Collects a rollout and learns from it.
     fn advance(&mut self) -> Result<Metrics, PpoError> {
-        let done = self.ppo.frames() as f64 / self.budget() as f64;
-        let rate = self.config.lr * (1.0 - done * (1.0 - self.config.lr_final));
+        let progress = self.ppo.frames() as f64 / self.budget() as f64;
         let started = Instant::now();
         let rollout = self.ppo.collect()?;
         let collected = Instant::now();
-        let metrics = self.ppo.update(&rollout, rate as f32)?;
+        let metrics = self.ppo.update(&rollout, progress as f32)?;
         self.totals.collecting_seconds += (collected - started).as_secs_f64();
         self.totals.learning_seconds += collected.elapsed().as_secs_f64();
         self.totals.episodes += rollout.episodes.len() as u64;

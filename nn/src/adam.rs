@@ -12,7 +12,6 @@ use crate::math::{add, sum_pairs, vectorized};
 use crate::weights::{for_each_parameter, replace_parameters};
 
 const BETAS: [f32; 2] = [0.9, 0.999];
-const EPSILON: f32 = 1e-5;
 /// The numbers in one piece of parallel work. It is fixed, so the threads do not order any sum.
 const PIECE: usize = 16_384;
 
@@ -44,8 +43,9 @@ impl Gradients {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Adam {
+    epsilon: f32,
     steps: u64,
     /// The running means of the gradient and of its square, by parameter name.
     moments: BTreeMap<String, [Vec<f32>; 2]>,
@@ -86,6 +86,10 @@ struct Piece<'a> {
 }
 
 impl Adam {
+    pub fn new(epsilon: f32) -> Self {
+        Self { epsilon, steps: 0, moments: BTreeMap::new() }
+    }
+
     /// Takes one step on the sum of `shards`, scaled down to at most `max_norm`, and returns the norm
     /// before that. If the loss or the norm is not finite, no weight moves. `rate` gives the learning
     /// rate of each parameter by its name.
@@ -121,7 +125,12 @@ impl Adam {
             self.steps += 1;
             let [first, second] = BETAS.map(|beta| (1.0 - f64::from(beta).powf(self.steps as f64)) as f32);
             let clip = (max_norm / (norm + 1e-6)).min(1.0);
-            let scales = |rate: f32| Scales { clip, rate: rate / first, deviation: second.sqrt().recip() };
+            let scales = |rate: f32| Scales {
+                epsilon: self.epsilon,
+                clip,
+                rate: rate / first,
+                deviation: second.sqrt().recip(),
+            };
             pieces.into_par_iter().for_each(|piece| {
                 descend(scales(piece.rate), piece.weights, piece.mean, piece.square, piece.result)
             });
@@ -149,6 +158,7 @@ vectorized! {
 /// The factors of one step, bias corrections included.
 #[derive(Clone, Copy)]
 struct Scales {
+    epsilon: f32,
     clip: f32,
     rate: f32,
     deviation: f32,
@@ -164,7 +174,7 @@ vectorized! {
             let gradient = scales.clip * result[i];
             mean[i] = flush(BETAS[0] * mean[i] + (1.0 - BETAS[0]) * gradient);
             square[i] = flush(BETAS[1] * square[i] + (1.0 - BETAS[1]) * gradient * gradient);
-            result[i] = weights[i] - scales.rate * mean[i] / (square[i].sqrt() * scales.deviation + EPSILON);
+            result[i] = weights[i] - scales.rate * mean[i] / (square[i].sqrt() * scales.deviation + scales.epsilon);
         }
     }
 }

@@ -11,10 +11,13 @@ pub struct PpoConfig {
     pub minibatches: usize,
     /// The pieces of a rollout and of a minibatch that threads take. It decides the order of sums.
     pub shards: usize,
+    pub lr: Schedule,
+    pub adam_epsilon: f32,
     pub discount: f32,
     pub gae_lambda: f32,
     pub clip: f32,
-    pub entropy: f32,
+    /// The weight of the entropy bonus.
+    pub entropy: Schedule,
     /// The weight of the value's squared error.
     pub value_coef: f32,
     pub max_grad_norm: f32,
@@ -25,6 +28,24 @@ pub struct PpoConfig {
     pub embedding_lr_scale: f32,
     pub policy_lr_scale: f32,
     pub head_lr_scale: f32,
+}
+
+/// A number that moves linearly over a run, from `first` to `first` times `final_share`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Schedule {
+    pub first: f32,
+    pub final_share: f32,
+}
+
+impl Schedule {
+    pub const fn constant(value: f32) -> Self {
+        Self { first: value, final_share: 1.0 }
+    }
+
+    /// `progress` runs from 0 to 1.
+    pub fn at(self, progress: f32) -> f32 {
+        self.first * (1.0 - progress * (1.0 - self.final_share))
+    }
 }
 
 impl PpoConfig {

@@ -15,6 +15,7 @@ const TAGS: [&str; 5] =
 #[derive(Clone)]
 pub struct Objective {
     config: PpoConfig,
+    entropy_coef: f32,
     normalizer: Normalizer,
     frames: usize,
     /// In the order of [`TAGS`].
@@ -22,9 +23,10 @@ pub struct Objective {
 }
 
 impl Objective {
-    pub fn new(config: &PpoConfig, rollout: &[Frame]) -> Self {
+    pub fn new(config: &PpoConfig, progress: f32, rollout: &[Frame]) -> Self {
         Self {
             config: *config,
+            entropy_coef: config.entropy.at(progress),
             normalizer: Normalizer::new(rollout, config.advantage_floor),
             frames: 0,
             sums: [0.0; 5],
@@ -34,7 +36,7 @@ impl Objective {
     /// These frames' share of the mean loss over a minibatch of `total` frames. The gradient comes from the
     /// same pass.
     pub fn loss(&mut self, actor_critic: Tensor<2>, frames: &[Frame], total: usize) -> Tensor<1> {
-        let PpoConfig { clip, entropy: entropy_coef, value_coef, .. } = self.config;
+        let (PpoConfig { clip, value_coef, .. }, entropy_coef) = (self.config, self.entropy_coef);
         let outputs = Matrix::of(actor_critic.clone());
         let (actions, share) = (outputs.columns() - 1, 1.0 / total as f32);
         let (softmax, mut gradient, mut loss) =

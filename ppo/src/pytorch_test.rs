@@ -8,8 +8,9 @@ use auxrl_nn::{Adam, CoreKind, Matrix, MissionKind, NetworkConfig, Precision, We
 use burn::tensor::{Device, Tensor};
 
 use crate::update::{minibatches, update};
-use crate::{Agent, Frame, PpoConfig, Rollout};
+use crate::{Agent, Frame, PpoConfig, Rollout, Schedule};
 
+/// Halfway through, the schedules give the script's rate and entropy bonus.
 const CONFIG: PpoConfig = PpoConfig {
     seed: 0,
     envs: 5,
@@ -20,7 +21,9 @@ const CONFIG: PpoConfig = PpoConfig {
     discount: 0.9,
     gae_lambda: 0.8,
     clip: 0.2,
-    entropy: 0.05,
+    lr: Schedule { first: 0.02, final_share: 0.0 },
+    adam_epsilon: 1e-5,
+    entropy: Schedule { first: 0.08, final_share: 0.25 },
     value_coef: 0.5,
     max_grad_norm: 0.5,
     advantage_floor: 0.1,
@@ -119,7 +122,8 @@ fn an_update_matches_pytorch_with_every_core() {
         assert_eq!(auxrl_nn::trainable_count(&agent), case.before.values().map(Vec::len).sum::<usize>());
 
         let (rollout, order) = (rollout(&case.rollout, &specs), case.minibatches.iter().cloned());
-        let metrics = update(&mut agent, &mut Adam::default(), &rollout, order, 0.01, &CONFIG).unwrap();
+        let metrics =
+            update(&mut agent, &mut Adam::new(CONFIG.adam_epsilon), &rollout, order, 0.5, &CONFIG).unwrap();
 
         for (tag, want) in &case.metrics {
             assert!(

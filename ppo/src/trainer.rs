@@ -36,7 +36,7 @@ impl<N: Network> Ppo<N> {
         let actor =
             |envs| Actor::new(&make_env, envs, agent.aux.specs(), agent.network.memory_size(), &config);
         let actors = split_evenly(config.envs, config.shards).into_iter().map(actor).collect();
-        Ok(Self { agent, config, adam: Adam::default(), actors, updates: 0 })
+        Ok(Self { agent, config, adam: Adam::new(config.adam_epsilon), actors, updates: 0 })
     }
 
     /// The frames learnt from so far.
@@ -50,10 +50,10 @@ impl<N: Network> Ppo<N> {
         Ok(Rollout::join(parts.into_iter().collect::<Result<_, _>>()?))
     }
 
-    /// Learns from the latest rollout at this learning `rate`.
-    pub fn update(&mut self, rollout: &Rollout, rate: f32) -> Result<Metrics, PpoError> {
+    /// Learns from the latest rollout with the schedules at `progress`, from 0 to 1.
+    pub fn update(&mut self, rollout: &Rollout, progress: f32) -> Result<Metrics, PpoError> {
         let minibatches = minibatches(&self.config, self.updates);
-        let metrics = update(&mut self.agent, &mut self.adam, rollout, minibatches, rate, &self.config)?;
+        let metrics = update(&mut self.agent, &mut self.adam, rollout, minibatches, progress, &self.config)?;
         self.updates += 1;
         Ok(metrics)
     }

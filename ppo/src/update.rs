@@ -23,13 +23,14 @@ pub fn update<N: Network>(
     adam: &mut Adam,
     rollout: &Rollout,
     minibatches: impl Iterator<Item = Vec<usize>>,
-    rate: f32,
+    progress: f32,
     config: &PpoConfig,
 ) -> Result<Metrics, PpoError> {
     agent.aux.adapt(&rollout.labels);
     let (mut objective, mut updater) =
-        (Objective::new(config, &rollout.frames), SupervisedLossUpdater::new(agent.aux.specs()));
+        (Objective::new(config, progress, &rollout.frames), SupervisedLossUpdater::new(agent.aux.specs()));
     let mut shards = vec![(objective.clone(), updater.clone()); config.shards];
+    let rate = config.lr.at(progress);
     let rate_of = |name: &str| rate * Agent::<N>::rate_scale(name, config);
     let mut norms = Vec::new();
     for minibatch in minibatches {

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use auxrl_core::names::suggest;
 use auxrl_nn::{CoreKind, MissionKind, NetworkConfig, Precision};
-use auxrl_ppo::PpoConfig;
+use auxrl_ppo::{PpoConfig, Schedule};
 pub use layers::Layer;
 use setting::Setting;
 pub use setting::parse_count;
@@ -119,14 +119,18 @@ settings! {
     policy_lr_scale: f64 = 0.3, 0.0..=1e6;
     /// The multiple for the heads' own layers
     head_lr_scale: f64 = 3.0, 0.0..=1e6;
+    /// Gradients much smaller than this barely move a weight
+    adam_epsilon: f64 = 1e-5, 1e-12..=1.0;
     /// The discount of rewards
     discount: f64 = 0.95, 0.0..=1.0;
     /// The lambda of generalised advantage estimation
     gae_lambda: f64 = 0.9, 0.0..=1.0;
     /// How far the probability ratio may move from 1 before it is clipped
     clip: f64 = 0.2, 0.0..=1e6;
-    /// The weight of the entropy bonus
+    /// The first weight of the entropy bonus
     entropy: f64 = 0.003, 0.0..=1e6;
+    /// That weight falls linearly to this share of the first; 1 keeps it constant
+    entropy_final: f64 = 1.0, 0.0..=1.0;
     /// The weight of the value's squared error
     value_coef: f64 = 4.0, 0.0..=1e6;
     /// The limit on the global norm of the gradient
@@ -204,7 +208,9 @@ impl Config {
             discount: self.discount as f32,
             gae_lambda: self.gae_lambda as f32,
             clip: self.clip as f32,
-            entropy: self.entropy as f32,
+            lr: Schedule { first: self.lr as f32, final_share: self.lr_final as f32 },
+            adam_epsilon: self.adam_epsilon as f32,
+            entropy: Schedule { first: self.entropy as f32, final_share: self.entropy_final as f32 },
             value_coef: self.value_coef as f32,
             max_grad_norm: self.max_grad_norm as f32,
             advantage_floor: self.advantage_floor as f32,

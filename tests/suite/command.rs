@@ -3,7 +3,7 @@ use std::process::Stdio;
 use auxrl::Config;
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, assert_near};
 
 #[test]
 fn a_run_directory_holds_what_is_promised() {
@@ -92,6 +92,72 @@ fn a_lucky_validation_does_not_stop_a_run() {
     assert!(
         confirmations.len() > 1 && confirmations[..confirmations.len() - 1].iter().all(|point| point.1 < 1.0)
     );
+}
+
+#[test]
+fn one_policy_trains_on_several_levels_and_each_is_scored() {
+    let sandbox = Sandbox::new();
+    // They differ in their actions and in their labels.
+    let levels = ["MiniGrid-Dynamic-Obstacles-5x5-v0", "BabyAI-GoToObjS4-v0"];
+    sandbox.run(&format!(
+        "train --env {} --aux obj_in_instr --width 16 --frames 30k --eval-episodes 50 --out run",
+        levels.join(",")
+    ));
+    let (summary, curves) = (sandbox.summary("run"), sandbox.log("run"));
+    let successes = levels.map(|level| {
+        let alone: Value = serde_json::from_str(
+            &sandbox.run(&format!("eval run --env {level} --seed 1e9 --episodes 50 --json")),
+        )
+        .unwrap();
+        assert_eq!(alone["success"], summary["levels"][level]);
+        assert_eq!(
+            curves[&format!("eval/{level}/success_rate")][0].1,
+            alone["success"].as_f64().unwrap() as f32
+        );
+        alone["success"].as_f64().unwrap()
+    });
+    assert_near(summary["success"].as_f64().unwrap(), (successes[0] + successes[1]) / 2.0, "the mean");
+    // Only the first level has a negative reward.
+    let lowest = |level: &str| {
+        curves[&format!("train/{level}/return")].iter().fold(1.0, |least, point| point.1.min(least))
+    };
+    assert!(lowest(levels[0]) < 0.0 && lowest(levels[1]) > 0.0);
+}
+
+#[test]
+fn render_draws_a_picture_for_each_observation() {
+    let sandbox = Sandbox::new();
+    let pictures = |name: &str| -> Vec<Vec<u8>> {
+        let decoder = gif::Decoder::new(std::fs::File::open(sandbox.path(name)).unwrap()).unwrap();
+        decoder.into_iter().map(|frame| frame.unwrap().buffer.into_owned()).collect()
+    };
+    sandbox.run("render --env BabyAI-BossLevel-v0 --seed 3 --actions bot");
+    let lines = sandbox.run("trace --env BabyAI-BossLevel-v0 --seed 3 --actions bot").lines().count();
+    let film = pictures("BabyAI-BossLevel-v0_seed3.gif");
+    assert_eq!(film.len(), lines);
+    assert!(film.iter().all(|changes| changes.iter().any(|&pixel| pixel != 0)));
+
+    sandbox.train(
+        "--aux expert_action,see_obj@next,bot_action,explored,steps_to_go:continuous --frames 20k --out run",
+    );
+    sandbox.run("render run --out film.gif");
+    let score: Value = serde_json::from_str(&sandbox.run("eval run --episodes 1 --json")).unwrap();
+    assert_eq!(pictures("film.gif").len() as f64, score["length"].as_f64().unwrap() + 1.0);
+}
+
+#[test]
+fn labels_come_with_their_prevalence() {
+    let output = Sandbox::new().run("labels --env MiniGrid-Empty-5x5-v0");
+    let shares = |label: &str| -> Vec<String> {
+        let lines = output.lines().skip_while(|line| !line.starts_with(label)).skip(1).take(2);
+        lines.map(|line| line.split_once(':').unwrap().1.trim().into()).collect()
+    };
+    // The bot walks two cells, turns right, and walks two more.
+    assert_eq!(shares("expert_action")[1], "forward on 80.0%, right on 20.0%");
+    assert_eq!(shares("see_door"), ["true on 0.0%"; 2]);
+    let followed: f64 =
+        shares("bot_action")[0].trim_matches(|letter: char| !letter.is_numeric()).parse().unwrap();
+    assert!((followed - 100.0 / 7.0).abs() < 0.6 && !output.contains("obj_in_instr"));
 }
 
 #[test]

@@ -41,6 +41,15 @@ fn bad_settings_are_named_and_nothing_is_written() {
         sandbox.refuses(&format!("train --env BabyAI-GoToLocal-v0 {flags}"), cause);
     }
     sandbox.refuses("train", "--env");
+    sandbox.refuses("train --env MiniGrid-DoorKey-5x5-v0 --aux obj_in_instr", "no label `obj_in_instr`");
+    sandbox.refuses("train --env MiniGrid-Playground-v0 --aux expert_action", "no label `expert_action`");
+    sandbox.refuses("train --env BabyAI-GoTo-v0,babyai-goto-v0", "given twice");
+    sandbox.refuses(
+        "train --env BabyAI-GoTo-v0,BabyAI-Open-v0 --envs 1 --minibatches 1",
+        "fewer than the 2 levels",
+    );
+    sandbox.refuses("render --env BabyAI-GoTo-v0 --out checkpoint.bin", "must end in .gif");
+    sandbox.refuses("render --env BabyAI-GoTo-v0 --out absent/film.gif", "cannot write absent/film.gif");
     sandbox.refuses("train --env GoToLocal", "the nearest are BabyAI-GoToLocal-v0");
     sandbox.refuses("train --env BabyAI-GoToObjS6-v0", "BabyAI-GoToObjS6-v1");
     sandbox.refuses("train --resume absent", "absent holds no run");

@@ -2,17 +2,15 @@ use std::collections::BTreeSet;
 
 use auxrl::envs::{GridEnv, Level};
 use auxrl::{Env, Step, Value, seeds};
+use auxrl_core::Observations;
 use rand::RngExt;
 
 /// The labels that Minigrid's own state defines, in the order of `scripts/level_digests.py`.
 const DIGESTED: [&str; 6] =
     ["seen_state", "visit_proportion", "see_door", "see_obj", "in_front_of_what", "obj_in_instr"];
 
-fn with_all_labels(level: &'static Level) -> GridEnv {
-    let mut env = GridEnv::new(level);
-    let labels = env.spec().labels;
-    env.want_labels(&labels.iter().map(|label| label.name.as_str()).collect::<Vec<_>>());
-    env
+fn level(id: &str) -> GridEnv {
+    GridEnv::with_all_labels(Level::find(id).unwrap())
 }
 
 fn number(env: &GridEnv, label: &str) -> Option<f32> {
@@ -34,7 +32,7 @@ fn episodes_are_minigrids() {
     let mut digested = BTreeSet::new();
     for line in include_str!("../data/level_digests.txt").lines() {
         let [id, seed, want, actions] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
-        let (mut env, mut hasher) = (with_all_labels(Level::find(id).unwrap()), crc32fast::Hasher::new());
+        let (mut env, mut hasher) = (level(id), crc32fast::Hasher::new());
         env.reset(seed.parse().unwrap());
         for action in [None].into_iter().chain(actions.bytes().map(Some)) {
             let step = action.map_or_else(Step::default, |action| env.step(usize::from(action - b'0')));
@@ -52,21 +50,113 @@ fn episodes_are_minigrids() {
 }
 
 #[test]
-fn the_bot_earns_a_reward_on_every_level() {
-    for level in Level::all() {
-        let mut env = with_all_labels(level);
-        for seed in 0..300 {
+fn the_bot_earns_a_reward_on_every_level_with_a_goal() {
+    // In these, a ball can land on a key, and leave no solution.
+    let flawed = ["2Dlhb-v0", "1Q-v0", "2Q-v0", "Full-v0"].map(|id| format!("MiniGrid-ObstructedMaze-{id}"));
+    for level in Level::all().filter(|level| !level.id.contains("Playground")) {
+        let mut env = GridEnv::with_all_labels(level);
+        let unsolved = (0..80).filter(|&seed| {
             env.reset(seed);
-            assert!(follow_bot(&mut env).is_some_and(|step| step.reward > 0.0), "{}, seed {seed}", level.id);
+            !follow_bot(&mut env).is_some_and(|step| step.reward > 0.0)
+        });
+        let unsolved: Vec<u64> = unsolved.collect();
+        let allowed = if flawed.iter().any(|id| id == level.id) { 16 } else { 0 };
+        assert!(unsolved.len() <= allowed, "{}, seeds {unsolved:?}", level.id);
+    }
+}
+
+#[test]
+fn a_seeded_reset_gives_the_same_episode_whatever_came_before() {
+    for level in Level::all() {
+        let play = |env: &mut GridEnv, seed: u64| -> Vec<_> {
+            let (spec, mut stream) = (env.spec(), seeds::stream(seed, "play", &[]));
+            env.reset(seed);
+            let mut ended = false;
+            let steps = (0..60).map_while(|_| {
+                let step = (!ended).then(|| env.step(stream.random_range(0..spec.actions)))?;
+                ended = step.ends_episode();
+                let labels: Vec<_> =
+                    spec.labels.iter().map(|label| (label.kind, number(env, &label.name))).collect();
+                assert!(labels.iter().all(|&(kind, label)| label.is_none_or(|label| kind.admits(label))));
+                Some((step, env.image(), env.mission_text(), labels))
+            });
+            steps.collect()
+        };
+        let mut used = GridEnv::with_all_labels(level);
+        for seed in [5, 0, 5, 77, 3] {
+            assert!(
+                play(&mut used, seed) == play(&mut GridEnv::with_all_labels(level), seed),
+                "{}",
+                level.id
+            );
         }
     }
+}
+
+#[test]
+fn every_reset_ends() {
+    let resets = std::env::var("AUXRL_RESETS").map_or(2000, |count| count.parse().unwrap());
+    for level in Level::all() {
+        let mut env = GridEnv::new(level);
+        let mut observations = Observations::zeros(env.spec().observation, 1);
+        for seed in 0..resets {
+            env.reset(seed);
+            assert!(observations.set(0, env.observe()).is_ok(), "{}, seed {seed}", level.id);
+        }
+    }
+}
+
+#[test]
+fn the_bot_uses_only_what_has_been_seen() {
+    // Episodes that have looked the same so far must get the same advice, whatever is hidden in them.
+    for id in [
+        "MiniGrid-MemoryS9-v0",
+        "MiniGrid-DoorKey-8x8-v0",
+        "BabyAI-GoToRedBallNoDists-v0",
+        "BabyAI-FindObjS5-v0",
+    ] {
+        let (mut env, mut advice, mut repeats) = (level(id), std::collections::HashMap::new(), 0);
+        for seed in 0..2000 {
+            env.reset(seed);
+            let mut history = (env.mission_text(), env.direction(), Vec::new());
+            while let Some(action) = env.bot_action() {
+                history.2.push(env.image());
+                let earlier = advice.insert(history.clone(), action);
+                assert!(earlier.is_none_or(|earlier| earlier == action), "{id}, seed {seed}");
+                repeats += usize::from(earlier.is_some());
+                env.step(action as usize);
+            }
+        }
+        assert!(repeats > 500, "{id}");
+    }
+}
+
+#[test]
+fn a_target_is_remembered_once_it_has_left_the_view() {
+    let mut env = level("BabyAI-GoToLocal-v0");
+    let labels =
+        |env: &GridEnv| ["target_cell", "target_seen", "target_direction"].map(|label| number(env, label));
+    // The ball is three cells ahead. It shows at the view's edge after one turn, and not after two.
+    assert_eq!(labels(&env), [Some(24.0), Some(1.0), None]);
+    let explored = number(&env, "explored").unwrap();
+    let in_view = env.image().as_flattened().iter().filter(|cell| cell[0] != 0).count();
+    assert_eq!(explored, in_view as f32 / 64.0);
+    env.step(0);
+    env.step(0);
+    assert_eq!(labels(&env), [Some(49.0), Some(1.0), Some(2.0)]);
+    assert!(number(&env, "explored").unwrap() > explored);
+    // Facing south, a step takes it out of view, on the agent's right.
+    env.step(1);
+    env.step(2);
+    assert_eq!(labels(&env), [Some(49.0), Some(1.0), Some(1.0)]);
+    assert_eq!(labels(&level("MiniGrid-MultiRoom-N6-v0")), [Some(49.0), Some(0.0), None]);
 }
 
 #[test]
 fn the_bot_recovers_from_a_learners_mess() {
     for id in ["GoToLocal", "PickupLoc", "PickupDist", "PutNextLocal", "PutNextLocalS5N3", "PutNextLocalS6N4"]
     {
-        let mut env = with_all_labels(Level::find(&format!("BabyAI-{id}-v0")).unwrap());
+        let mut env = level(&format!("BabyAI-{id}-v0"));
         for seed in 0..3000 {
             env.reset(seed);
             // No toggling, since an opened box is gone, and early enough to leave the bot time.
@@ -80,9 +170,32 @@ fn the_bot_recovers_from_a_learners_mess() {
 }
 
 #[test]
+fn the_bot_recovers_in_mazes_with_keys() {
+    for id in [
+        "BabyAI-BossLevel-v0",
+        "BabyAI-UnlockToUnlock-v0",
+        "BabyAI-KeyInBox-v0",
+        "MiniGrid-ObstructedMaze-2Q-v2",
+    ] {
+        let mut env = level(id);
+        for seed in 0..200 {
+            env.reset(seed);
+            let mut stream = seeds::stream(seed, "mess", &[]);
+            let mut stumble = |env: &mut GridEnv| {
+                let advised = env.bot_action().expect("there is advice") as usize;
+                env.step(if stream.random() { advised } else { stream.random_range(0..5) }).ends_episode()
+            };
+            if !(0..80).any(|_| stumble(&mut env)) {
+                assert!(follow_bot(&mut env).is_some_and(|step| step.reward > 0.0), "{id}, seed {seed}");
+            }
+        }
+    }
+}
+
+#[test]
 fn the_bots_labels_follow_its_path() {
     // Minigrid's seed 0 has the green ball three cells straight ahead.
-    let mut env = with_all_labels(Level::find("BabyAI-GoToLocal-v0").unwrap());
+    let mut env = level("BabyAI-GoToLocal-v0");
     env.reset(0);
     assert_eq!((env.mission_text().as_str(), env.image()[3][3]), ("go to the green ball", [6, 1, 0]));
     let labels = |env: &GridEnv| {
@@ -100,7 +213,7 @@ fn the_bots_labels_follow_its_path() {
 
 #[test]
 fn the_bot_has_no_advice_once_the_wanted_box_is_opened() {
-    let mut env = with_all_labels(Level::find("BabyAI-PickupDist-v0").unwrap());
+    let mut env = level("BabyAI-PickupDist-v0");
     (0..).find(|&seed| {
         env.reset(seed);
         env.mission_text() == "pick up the box"

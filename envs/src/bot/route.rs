@@ -56,14 +56,18 @@ pub fn route(
         .zip(&goals.0[top - 1..])
         .for_each(|(poses, &row)| *poses = any_heading(row));
     for distance in 0.. {
-        let turned = |heading| Pose { heading, ..from };
         if distance > 0 && holds(&enterable, Pose { pos: from.ahead(), ..from }) {
             let action = if closed.contains(from.ahead()) { Action::Toggle } else { Action::Forward };
             return Some(Advice { action, distance });
-        } else if holds(&layer, turned(from.heading.left())) {
-            return Some(Advice { action: Action::Left, distance });
-        } else if holds(&layer, turned(from.heading.right())) {
-            return Some(Advice { action: Action::Right, distance });
+        }
+        let turns = [(Action::Right, from.heading.right()), (Action::Left, from.heading.left())];
+        // Where both turns will do, the side with more room shows more.
+        let room = |side: Heading| {
+            (1..).take_while(|&steps| passable.contains(from.pos + side.offset() * steps)).count()
+        };
+        let turns = turns.into_iter().filter(|&(_, heading)| holds(&layer, Pose { heading, ..from }));
+        if let Some((action, _)) = turns.max_by_key(|&(_, side)| room(side)) {
+            return Some(Advice { action, distance });
         }
         top -= usize::from(top > 1 && passable.0[top - 2] != 0);
         bottom += usize::from(bottom < MAX_SIDE && passable.0[bottom] != 0);
