@@ -16,6 +16,8 @@ ARMS = {
     "PutNextLocal, three heads": "--env BabyAI-PutNextLocal-v0 --aux expert_action,steps_to_go,target_cell "
     "--target-success 0.99",
     "PutNextLocal, no heads": "--env BabyAI-PutNextLocal-v0 --target-success 0.99",
+    "DoorKey-8x8": "--env MiniGrid-DoorKey-8x8-v0 --target-success 0.99",
+    "MemoryS7": "--env MiniGrid-MemoryS7-v0 --target-success 0.95",
 }
 
 

@@ -18,6 +18,9 @@ SHAPE, PARTS, VOCABULARY, WORDS = (2, 3), (3, 2, 2), 4, 3
 CELLS = SHAPE[0] * SHAPE[1]
 MINIBATCHES = [[3, 0], [1, 4, 2], [2, 3], [4, 0, 1]]
 RATE, DISCOUNT, LAMBDA, CLIP, ENTROPY, VALUE, MAX_NORM, FLOOR = 0.01, 0.9, 0.8, 0.2, 0.05, 0.5, 0.5, 0.1
+FIRST_OBJECT, OBJECT_GAIN = 8, 3
+# Halfway through a run, half of a boost of 0.2 is left.
+ENTROPY_BOOST, LUCK = 0.1, 0.3
 RATE_SCALES: list[tuple[str | tuple[str, ...], float]] = [(("network.encoder.symbols.", "network.encoder.last_action."), 1.5), ("actor_critic.", 0.5), ("aux.", 2.0), ("", 1.0)]
 # Each head's outputs and coefficient.
 HEADS = {"flag": (1, 0.5), "kind": (4, 1.0), "share": (1, 2.0), "place": (2, 0.3)}
@@ -65,7 +68,8 @@ def encode(weights: Tensors, cells: Tensor, words: Tensor, last_actions: Tensor)
     scale, shift = placed.sum(-2, keepdim=True).chunk(2, -1)
     first, second, third = torch.unravel_index(cells, PARTS)
     parts = own["symbols.parts"][torch.stack([first, PARTS[0] + second, PARTS[0] + PARTS[1] + third])].sum(0)
-    view = linear(own, "symbols.cell", F.relu(parts * (1 + scale) + shift)).flatten(-2)
+    gain = torch.where(cells >= FIRST_OBJECT, OBJECT_GAIN, 1)[..., None]
+    view = linear(own, "symbols.cell", gain * F.relu(parts * (1 + scale) + shift)).flatten(-2)
     sums = linear(own, "linear", view)
     if "last_action.embedding" in own:
         sums = sums + own["last_action.embedding"][last_actions]
@@ -158,6 +162,7 @@ def update(weights: Tensors, core: str, rollout: Tensors) -> dict[str, float]:
     }
     scales = {name: next(scale for start, scale in RATE_SCALES if name.startswith(start)) for name in weights}
     optimizer = torch.optim.Adam([{"params": weights[name], "lr": RATE * scales[name]} for name in weights], eps=1e-5)
+    entropy = ENTROPY + ENTROPY_BOOST * advantage.var(correction=0) / (advantage.var(correction=0) + LUCK**2)
     seen: dict[str, list[Tensor]] = {}
     for envs in MINIBATCHES:
         batch = {name: values[envs] for name, values in rollout.items()}
@@ -167,7 +172,7 @@ def update(weights: Tensors, core: str, rollout: Tensors) -> dict[str, float]:
         ratio = (policy.log_prob(batch["actions"]) - batch["log_probabilities"]).exp()
         gain = torch.min(ratio * batch["advantages"], ratio.clamp(1 - CLIP, 1 + CLIP) * batch["advantages"])
         error = (outputs[..., ACTIONS] - batch["targets"]) ** 2
-        loss = (-gain + VALUE * error - ENTROPY * policy.entropy()).mean()
+        loss = (-gain + VALUE * error - entropy * policy.entropy()).mean()
         for name, (_, coefficient) in HEADS.items():
             present = batch[f"{name}_present"]
             predictions = linear(weights, f"aux.{name}.linear", hidden)

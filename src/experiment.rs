@@ -11,10 +11,10 @@ use auxrl_aux::HeadSpecs;
 use auxrl_core::seeds::{self, Stream};
 use auxrl_core::{Env, EnvSpec};
 use auxrl_envs::Action;
-use auxrl_nn::{Network, StandardNetwork, Weights};
+use auxrl_nn::{Network, NetworkConfig, StandardNetwork, Weights};
 use auxrl_ppo::{Agent, Player, Ppo};
 
-use crate::config::{MAX_EPISODES, MAX_THREADS, check_range};
+use crate::config::{EMBEDDING_LR_SCALE, MAX_EPISODES, MAX_THREADS, check_range};
 use crate::progress::note;
 use crate::run::{CONFIG, RunDirectory, Totals, read_weights};
 use crate::tasks::Tasks;
@@ -66,9 +66,14 @@ impl<'a, N: Network> Experiment<'a, N> {
     pub fn train(&self, config: &Config) -> Result<Summary> {
         let clock = Instant::now();
         self.check_name(config)?;
+        // With no mission to serve, training only merges the embeddings of things that do not yet seem to
+        // matter, and a task that hangs on telling them apart can never be learnt after that.
+        let embedding_lr_scale =
+            || Some(if self.tasks.have_one_mission() { 0.0 } else { EMBEDDING_LR_SCALE });
         let config = Config {
             env: self.tasks.names(),
             frames: config.frames.or(Some(self.tasks.spec()?.frames)),
+            embedding_lr_scale: config.embedding_lr_scale.or_else(embedding_lr_scale),
             init: config.init.as_ref().map(std::path::absolute).transpose()?,
             ..config.clone()
         };
@@ -186,21 +191,23 @@ fn pool(threads: Option<usize>) -> Result<rayon::ThreadPool> {
 /// Gives `agent` the policy of the run that `init` names, and those of that run's heads that it also has.
 fn initialize<N: Network>(agent: &mut Agent<N>, config: &Config) -> Result<()> {
     let Some(init) = &config.init else { return Ok(()) };
+    let network = NetworkConfig { precision: config.precision, ..Config::of_run(init)?.network() };
+    let misfit = || format!("the network of {} does not fit", init.display());
+    ensure!(
+        network == config.network(),
+        "{}; keep its core, width, mission, object_gain and last_action",
+        misfit()
+    );
     let (stored, mut weights) = (read_weights(init)?, Weights::of(agent));
-    let is_head = |name: &String| name.starts_with("aux.");
-    let policy =
-        |weights: &Weights| weights.0.keys().filter(|name| !is_head(name)).cloned().collect::<Vec<_>>();
-    let misfit = || {
-        format!(
-            "the network of {} does not fit; keep its core, width, mission and last_action",
-            init.display()
-        )
-    };
-    ensure!(policy(&stored) == policy(&weights), misfit());
+    // Heads that it lacks keep their first weights. Anything else that it lacks is an error.
+    weights.0.retain(|name, _| name.starts_with("aux."));
     // A head that has changed its size is a new head.
     let fits = |name: &String, shape: &[usize]| weights.0.get(name).is_some_and(|own| own.shape == shape);
-    let kept: Vec<_> =
-        stored.0.into_iter().filter(|(name, weight)| !is_head(name) || fits(name, &weight.shape)).collect();
+    let kept: Vec<_> = stored
+        .0
+        .into_iter()
+        .filter(|(name, weight)| !name.starts_with("aux.") || fits(name, &weight.shape))
+        .collect();
     weights.0.extend(kept);
     weights.load_into(agent).with_context(misfit)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow, ensure};
-use auxrl_core::{Env, EnvSpec};
+use auxrl_core::{Env, EnvSpec, Observation, seeds};
 use auxrl_envs::{GridEnv, Level};
 use auxrl_nn::Network;
 use auxrl_ppo::{Agent, Score, evaluate};
@@ -89,6 +89,22 @@ impl<'a> Tasks<'a> {
             (all.actions, all.frames) = (all.actions.max(spec.actions), all.frames + spec.frames);
         }
         Ok(all)
+    }
+
+    /// Whether a sample of episodes all have the same mission.
+    pub fn have_one_mission(&self) -> bool {
+        let mission = |episode: usize| {
+            let mut env = self.make(episode);
+            env.reset(seeds::training_episode(0, episode, 0));
+            if let Observation::Symbolic { mission, .. } = env.observe() {
+                Some(mission.to_vec())
+            } else {
+                None
+            }
+        };
+        mission(0).is_some_and(|first| {
+            (1..100 * self.count()).all(|episode| mission(episode).as_ref() == Some(&first))
+        })
     }
 
     /// Plays each of `seeds` in each environment.

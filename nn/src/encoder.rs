@@ -26,6 +26,8 @@ struct SymbolEmbedding {
     parts: Param<Tensor<2>>,
     mission: MissionEncoder,
     cell: Linear,
+    #[module(skip)]
+    object_gain: f32,
 }
 
 impl Encoder {
@@ -48,6 +50,7 @@ impl Encoder {
             ObservationSpace::Symbolic(space) => Some(SymbolEmbedding {
                 parts: init::parameter(init::normal(space.parts.iter().sum(), PART_WIDTH, 0.6, stream)),
                 mission: MissionEncoder::new(mission, space, 2 * PART_WIDTH, stream),
+                object_gain: config.object_gain,
                 cell: Linear::new(PART_WIDTH, CELL_WIDTH, 1.4, stream),
             }),
         };
@@ -61,7 +64,7 @@ impl Encoder {
         let Linear { weight, bias, .. } = &self.linear;
         let sums = match (&self.symbols, observations.space()) {
             (Some(embedding), ObservationSpace::Symbolic(space)) => {
-                let (missions, modulate, layer) = view::index(observations, space);
+                let (missions, modulate, layer) = view::index(observations, space, embedding.object_gain);
                 let pairs = modulate.apply([embedding.parts.val(), embedding.mission.forward(&missions)]);
                 layer.apply([embedding.cell.forward(pairs.value), weight.val(), bias.val()]).value
             }

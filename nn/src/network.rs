@@ -40,6 +40,8 @@ pub struct NetworkConfig {
     pub width: usize,
     pub core: CoreKind,
     pub mission: MissionKind,
+    /// Scales the embeddings of cells that are not their own backdrop.
+    pub object_gain: f32,
     pub last_action: bool,
     pub precision: Precision,
 }

@@ -17,12 +17,14 @@ pub fn estimate(sequence: &mut [Frame], last_value: f32, config: &PpoConfig) {
 pub struct Normalizer {
     mean: f32,
     scale: f32,
+    pub deviation: f32,
 }
 
 impl Normalizer {
     pub fn new(frames: &[Frame], floor: f32) -> Self {
         let moments = Moments::of(frames.iter().map(|frame| frame.advantage));
-        Self { mean: moments.mean as f32, scale: (moments.deviation() as f32 + floor).max(1e-8) }
+        let deviation = moments.deviation() as f32;
+        Self { mean: moments.mean as f32, scale: (deviation + floor).max(1e-8), deviation }
     }
 
     pub fn apply(self, advantage: f32) -> f32 {

@@ -11,13 +11,18 @@ pub struct PpoConfig {
     pub minibatches: usize,
     /// The pieces of a rollout and of a minibatch that threads take. It decides the order of sums.
     pub shards: usize,
-    pub lr: Schedule,
+    /// The first learning rate, which falls linearly to `lr_final` times that.
+    pub lr: f32,
+    pub lr_final: f32,
     pub adam_epsilon: f32,
     pub discount: f32,
     pub gae_lambda: f32,
     pub clip: f32,
     /// The weight of the entropy bonus.
-    pub entropy: Schedule,
+    pub entropy: f32,
+    /// A further weight, which fades over the run and counts only while outcomes are hard to predict. It keeps
+    /// an agent that wins by luck exploring, and spares a policy between rare rewards, which it would wipe out.
+    pub entropy_boost: f32,
     /// The weight of the value's squared error.
     pub value_coef: f32,
     pub max_grad_norm: f32,
@@ -30,27 +35,22 @@ pub struct PpoConfig {
     pub head_lr_scale: f32,
 }
 
-/// A number that moves linearly over a run, from `first` to `first` times `final_share`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Schedule {
-    pub first: f32,
-    pub final_share: f32,
-}
-
-impl Schedule {
-    pub const fn constant(value: f32) -> Self {
-        Self { first: value, final_share: 1.0 }
-    }
-
-    /// `progress` runs from 0 to 1.
-    pub fn at(self, progress: f32) -> f32 {
-        self.first * (1.0 - progress * (1.0 - self.final_share))
-    }
-}
+/// The deviation of advantages at which half of `entropy_boost` counts.
+const LUCK: f32 = 0.3;
 
 impl PpoConfig {
     pub fn frames_per_update(&self) -> u64 {
         self.envs as u64 * self.steps as u64
+    }
+
+    /// `progress` runs from 0 to 1.
+    pub(crate) fn rate(&self, progress: f32) -> f32 {
+        self.lr * (1.0 - progress * (1.0 - self.lr_final))
+    }
+
+    /// `deviation` is that of the rollout's advantages.
+    pub(crate) fn entropy_weight(&self, progress: f32, deviation: f32) -> f32 {
+        self.entropy + self.entropy_boost * (1.0 - progress) / (1.0 + (LUCK / deviation).powi(2))
     }
 
     pub fn check(&self) -> Result<(), PpoError> {

@@ -15,7 +15,7 @@ mod trainer;
 mod update;
 
 pub use agent::Agent;
-pub use config::{PpoConfig, Schedule};
+pub use config::PpoConfig;
 pub use episode::EpisodeResult;
 pub use evaluate::{Score, evaluate};
 pub use player::{Decision, Player};

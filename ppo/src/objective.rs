@@ -24,13 +24,9 @@ pub struct Objective {
 
 impl Objective {
     pub fn new(config: &PpoConfig, progress: f32, rollout: &[Frame]) -> Self {
-        Self {
-            config: *config,
-            entropy_coef: config.entropy.at(progress),
-            normalizer: Normalizer::new(rollout, config.advantage_floor),
-            frames: 0,
-            sums: [0.0; 5],
-        }
+        let normalizer = Normalizer::new(rollout, config.advantage_floor);
+        let entropy_coef = config.entropy_weight(progress, normalizer.deviation);
+        Self { config: *config, entropy_coef, normalizer, frames: 0, sums: [0.0; 5] }
     }
 
     /// These frames' share of the mean loss over a minibatch of `total` frames. The gradient comes from the

@@ -8,9 +8,9 @@ use auxrl_nn::{Adam, CoreKind, Matrix, MissionKind, NetworkConfig, Precision, We
 use burn::tensor::{Device, Tensor};
 
 use crate::update::{minibatches, update};
-use crate::{Agent, Frame, PpoConfig, Rollout, Schedule};
+use crate::{Agent, Frame, PpoConfig, Rollout};
 
-/// Halfway through, the schedules give the script's rate and entropy bonus.
+/// The script's update is the one halfway through a run.
 const CONFIG: PpoConfig = PpoConfig {
     seed: 0,
     envs: 5,
@@ -21,9 +21,11 @@ const CONFIG: PpoConfig = PpoConfig {
     discount: 0.9,
     gae_lambda: 0.8,
     clip: 0.2,
-    lr: Schedule { first: 0.02, final_share: 0.0 },
+    lr: 0.02,
+    lr_final: 0.0,
     adam_epsilon: 1e-5,
-    entropy: Schedule { first: 0.08, final_share: 0.25 },
+    entropy: 0.05,
+    entropy_boost: 0.2,
     value_coef: 0.5,
     max_grad_norm: 0.5,
     advantage_floor: 0.1,
@@ -36,8 +38,14 @@ const SPACE: ObservationSpace = ObservationSpace::Symbolic(SymbolicSpace {
     parts: [3, 2, 2],
     vocabulary: 4,
     max_words: 3,
-    backdrops: &SymbolicSpace::NO_BACKDROPS,
+    backdrops: &BACKDROPS,
 });
+/// Codes from 8 on are objects.
+const BACKDROPS: [u8; 256] = {
+    let mut table = SymbolicSpace::NO_BACKDROPS;
+    (table[8], table[9], table[10], table[11]) = (0, 0, 1, 1);
+    table
+};
 const HEADS: &str = "flag:binary=0.5,kind:multiclass4,share:continuous01=2,place:continuous2=0.3";
 
 type Arrays = BTreeMap<String, Vec<f32>>;
@@ -109,6 +117,7 @@ fn an_update_matches_pytorch_with_every_core() {
             width: 6,
             core,
             mission: MissionKind::Ordered,
+            object_gain: 3.0,
             last_action: true,
             precision: Precision::F32,
         }

@@ -30,7 +30,7 @@ pub fn update<N: Network>(
     let (mut objective, mut updater) =
         (Objective::new(config, progress, &rollout.frames), SupervisedLossUpdater::new(agent.aux.specs()));
     let mut shards = vec![(objective.clone(), updater.clone()); config.shards];
-    let rate = config.lr.at(progress);
+    let rate = config.rate(progress);
     let rate_of = |name: &str| rate * Agent::<N>::rate_scale(name, config);
     let mut norms = Vec::new();
     for minibatch in minibatches {

@@ -86,8 +86,8 @@ impl Layer {
     pub fn into_config(self) -> Result<Config> {
         let mut config = Config::default();
         if let Some(init) = self.0.get("init") {
-            let Config { env, core, width, mission, last_action, .. } = Config::of_run(init)?;
-            config = Config { env, core, width, mission, last_action, ..config };
+            let Config { env, core, width, mission, object_gain, last_action, .. } = Config::of_run(init)?;
+            config = Config { env, core, width, mission, object_gain, last_action, ..config };
         }
         self.apply(&mut config)?;
         Ok(config)

@@ -9,13 +9,15 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use auxrl_core::names::suggest;
 use auxrl_nn::{CoreKind, MissionKind, NetworkConfig, Precision};
-use auxrl_ppo::{PpoConfig, Schedule};
+use auxrl_ppo::PpoConfig;
 pub use layers::Layer;
 use setting::Setting;
 pub use setting::parse_count;
 
 /// The version of `config.toml`, written there as `format`.
 const FORMAT: u64 = 1;
+/// The default where missions vary.
+pub const EMBEDDING_LR_SCALE: f64 = 4.0;
 pub const MAX_EPISODES: u64 = 10_000_000;
 pub const MAX_THREADS: usize = 1024;
 const MAX_FRAMES: u64 = 1_000_000_000_000_000;
@@ -94,6 +96,8 @@ settings! {
     width: usize = 128, 1..=4096;
     /// How the mission's words are combined: with their positions, or without
     mission: MissionKind = MissionKind::Ordered;
+    /// How much more an object's cell weighs in the view than a wall or an empty cell
+    object_gain: f64 = 12.0, 0.0..=1e3;
     /// Whether a network with memory is told the agent's last action
     last_action: bool = true;
     /// With auto, the large matrix products round their factors to bfloat16 where the processor gains by it
@@ -113,24 +117,25 @@ settings! {
     lr: f64 = 3e-3, 0.0..=f64::from(f32::MAX);
     /// The learning rate falls linearly to this share of the first; 1 keeps it constant
     lr_final: f64 = 0.05, 0.0..=1.0;
-    /// The multiple of the learning rate for the embeddings of cells, words and actions
-    embedding_lr_scale: f64 = 4.0, 0.0..=1e6;
+    /// The multiple of the learning rate for the embeddings of cells, words and actions. By default 4,
+    /// or 0 where the mission never varies
+    embedding_lr_scale: Option<f64> = None, 0.0..=1e6;
     /// The multiple for the policy and value layer. Large steps there can collapse a policy that has little reward
     policy_lr_scale: f64 = 0.3, 0.0..=1e6;
     /// The multiple for the heads' own layers
     head_lr_scale: f64 = 3.0, 0.0..=1e6;
     /// Gradients much smaller than this barely move a weight
-    adam_epsilon: f64 = 1e-5, 1e-12..=1.0;
+    adam_epsilon: f64 = 1e-4, 1e-12..=1.0;
     /// The discount of rewards
-    discount: f64 = 0.95, 0.0..=1.0;
+    discount: f64 = 0.97, 0.0..=1.0;
     /// The lambda of generalised advantage estimation
     gae_lambda: f64 = 0.9, 0.0..=1.0;
     /// How far the probability ratio may move from 1 before it is clipped
     clip: f64 = 0.2, 0.0..=1e6;
-    /// The first weight of the entropy bonus
+    /// The weight of the entropy bonus
     entropy: f64 = 0.003, 0.0..=1e6;
-    /// That weight falls linearly to this share of the first; 1 keeps it constant
-    entropy_final: f64 = 1.0, 0.0..=1.0;
+    /// A further weight, which fades over the run and counts only while outcomes are hard to predict
+    entropy_boost: f64 = 0.2, 0.0..=1e6;
     /// The weight of the value's squared error
     value_coef: f64 = 4.0, 0.0..=1e6;
     /// The limit on the global norm of the gradient
@@ -192,6 +197,7 @@ impl Config {
             width: self.width,
             core: self.core,
             mission: self.mission,
+            object_gain: self.object_gain as f32,
             last_action: self.last_action,
             precision: self.precision,
         }
@@ -208,13 +214,15 @@ impl Config {
             discount: self.discount as f32,
             gae_lambda: self.gae_lambda as f32,
             clip: self.clip as f32,
-            lr: Schedule { first: self.lr as f32, final_share: self.lr_final as f32 },
+            lr: self.lr as f32,
+            lr_final: self.lr_final as f32,
             adam_epsilon: self.adam_epsilon as f32,
-            entropy: Schedule { first: self.entropy as f32, final_share: self.entropy_final as f32 },
+            entropy: self.entropy as f32,
+            entropy_boost: self.entropy_boost as f32,
             value_coef: self.value_coef as f32,
             max_grad_norm: self.max_grad_norm as f32,
             advantage_floor: self.advantage_floor as f32,
-            embedding_lr_scale: self.embedding_lr_scale as f32,
+            embedding_lr_scale: self.embedding_lr_scale.unwrap_or(EMBEDDING_LR_SCALE) as f32,
             policy_lr_scale: self.policy_lr_scale as f32,
             head_lr_scale: self.head_lr_scale as f32,
         }

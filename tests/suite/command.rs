@@ -61,6 +61,21 @@ fn flags_win_over_the_file_and_the_file_over_a_preset() {
 }
 
 #[test]
+fn embeddings_are_learnt_by_default_only_where_the_mission_varies() {
+    let sandbox = Sandbox::new();
+    for (run, (levels, scale)) in
+        [("MemoryS7-v0", 0.0), ("Fetch-5x5-N2-v0", 4.0), ("MemoryS7-v0,MiniGrid-Unlock-v0", 4.0)]
+            .iter()
+            .enumerate()
+    {
+        sandbox.run(&format!(
+            "train --env MiniGrid-{levels} --frames 1 --width 8 --eval-episodes 1 --out {run}"
+        ));
+        assert_eq!(Config::of_run(sandbox.path(&run.to_string())).unwrap().embedding_lr_scale, Some(*scale));
+    }
+}
+
+#[test]
 fn a_config_is_read_as_people_save_it() {
     let clean =
         Config::from_toml("aux = 'a,b=2'\ncore = 'gru'\nframes = 2000000\nlr = 1.0\ngae_lambda = 0.5")
@@ -79,7 +94,7 @@ fn init_keeps_the_policy_and_old_heads_and_adds_new_ones() {
         |run| sandbox.weights(run, |name| !name.contains("seen_state") && !name.contains("expert_action"));
     assert!(shared("second") == shared("first"));
     assert!(sandbox.log("second").contains_key("aux/expert_action/accuracy"));
-    for change in ["--width 32", "--core none", "--core mingru", "--mission bag"] {
+    for change in ["--width 32", "--core none", "--core mingru", "--mission bag", "--object-gain 1"] {
         sandbox.refuses(&format!("train --init first {change} --out third"), "keep its core, width");
     }
 }
@@ -176,9 +191,7 @@ fn trace_prints_the_reset_and_each_step() {
     );
     assert_eq!((&lines[2]["terminated"], &lines[2]["image"][3][5]), (&json!(true), &json!([6, 1, 0])));
     assert!((lines[2]["reward"].as_f64().unwrap() - (1.0 - 0.9 * 2.0 / 64.0)).abs() < 1e-7);
-    for label in
-        sandbox.run("labels --env BabyAI-GoToLocal-v0").lines().filter_map(|line| line.split(' ').next())
-    {
+    for label in sandbox.run("labels").lines().filter_map(|line| line.split(' ').next()) {
         assert!(lines[1]["labels"].get(label).is_some(), "{label}");
     }
 }

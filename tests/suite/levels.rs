@@ -113,7 +113,7 @@ fn the_bot_uses_only_what_has_been_seen() {
         "MiniGrid-MemoryS9-v0",
         "MiniGrid-DoorKey-8x8-v0",
         "BabyAI-GoToRedBallNoDists-v0",
-        "BabyAI-FindObjS5-v0",
+        "BabyAI-GoToObjMazeS4R2-v0",
     ] {
         let (mut env, mut advice, mut repeats) = (level(id), std::collections::HashMap::new(), 0);
         for seed in 0..2000 {

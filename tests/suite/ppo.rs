@@ -87,11 +87,14 @@ fn memory_does_not_survive_a_reset() {
         let mut ppo = trainer(Counter::default, "", core, sizes(1, 6));
         let (rollout, network) = (ppo.collect().unwrap(), &ppo.agent.network);
         let stale = Tensor::ones([1, network.memory_size()], &Device::flex());
-        let features = Matrix::of(network.forward(rollout.sequences(), stale.clone()).0);
+        let twice = Sequences {
+            last_actions: &[None, Some(0), Some(1), None, Some(0), Some(1)],
+            ..rollout.sequences()
+        };
+        let features = Matrix::of(network.forward(twice, stale.clone()).0);
         assert_eq!(features.select(&[0, 1, 2]).values(), features.select(&[3, 4, 5]).values());
-        let unbroken = Matrix::of(
-            network.forward(Sequences { last_actions: &[Some(0); 6], ..rollout.sequences() }, stale).0,
-        );
+        let unbroken =
+            Matrix::of(network.forward(Sequences { last_actions: &[Some(0); 6], ..twice }, stale).0);
         assert_eq!(unbroken.row(3) == features.row(3), core == CoreKind::None);
     }
 }

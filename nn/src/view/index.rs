@@ -7,10 +7,20 @@ use super::layer::{NO_PAIR, Term, ViewLayer};
 use super::modulate::{Modulate, Pair};
 use crate::math::LEVEL;
 
-pub fn index(observations: &Observations, space: SymbolicSpace) -> (Vec<&[u8]>, Modulate, ViewLayer) {
+pub fn index(
+    observations: &Observations,
+    space: SymbolicSpace,
+    object_gain: f32,
+) -> (Vec<&[u8]>, Modulate, ViewLayer) {
     let (rows, cells, side) = (observations.rows(), space.cells(), space.shape[1]);
-    let mut pairs =
-        Pairs { space, all: Vec::with_capacity(8 * rows), latest: [0; 256], earlier: 0, mission: 0 };
+    let mut pairs = Pairs {
+        space,
+        object_gain,
+        all: Vec::with_capacity(8 * rows),
+        latest: [0; 256],
+        earlier: 0,
+        mission: 0,
+    };
     let (mut missions, mut row_missions) = (Vec::new(), Vec::with_capacity(rows));
     let (mut all_cells, mut terms) = (Vec::with_capacity(rows * cells), Vec::with_capacity(16 * rows));
     let mut scan = Scan::new(space);
@@ -61,6 +71,7 @@ fn bits(mut set: u64) -> impl Iterator<Item = usize> {
 
 struct Pairs {
     space: SymbolicSpace,
+    object_gain: f32,
     all: Vec<Pair>,
     /// One more than the latest pair of each code.
     latest: [u32; 256],
@@ -81,7 +92,8 @@ impl Pairs {
                     [first, sizes[0] + second, sizes[0] + sizes[1] + third].map(|row| row as u16)
                 }
             };
-            self.all.push(Pair { mission: self.mission, code, parts });
+            let gain = if self.space.backdrops[usize::from(code)] == code { 1.0 } else { self.object_gain };
+            self.all.push(Pair { mission: self.mission, code, gain, parts });
             *latest = self.all.len() as u32;
         }
         *latest - 1

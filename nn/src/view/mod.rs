@@ -44,11 +44,11 @@ mod tests {
             for (row, (cells, mission)) in codes.chunks(space.cells()).zip(&[[1], [1], [2]]).enumerate() {
                 observations.set(row, Observation::Symbolic { cells, mission }).unwrap();
             }
-            let (missions, modulate, _) = index(&observations, space);
+            let (missions, modulate, _) = index(&observations, space, 3.0);
             prop_assert_eq!(missions, [[1], [2]]);
-            assert_matches_plain(|| index(&observations, space).1, [[7, PART_WIDTH], [2, 2 * PART_WIDTH]], 2);
+            assert_matches_plain(|| index(&observations, space, 3.0).1, [[7, PART_WIDTH], [2, 2 * PART_WIDTH]], 2);
             let shapes = [[modulate.pairs.len(), CELL_WIDTH], [space.cells() * CELL_WIDTH, width], [1, width]];
-            assert_matches_plain(|| index(&observations, space).2, shapes, 3);
+            assert_matches_plain(|| index(&observations, space, 3.0).2, shapes, 3);
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::math::{add, relu, vectorized};
 pub struct Pair {
     pub mission: u32,
     pub code: u8,
+    pub gain: f32,
     /// The rows of the embedding for the cell's three parts.
     pub parts: [u16; 3],
 }
@@ -29,7 +30,9 @@ impl Fused<2> for Modulate {
         let missions = missions.select(0, indices(self.pairs.iter().map(|pair| pair.mission), &device));
         let (scale, shift) =
             (missions.clone().narrow(1, 0, PART_WIDTH), missions.narrow(1, PART_WIDTH, PART_WIDTH));
-        activation::relu((part(0) + part(1) + part(2)) * (scale + 1.0) + shift).into()
+        let gains = Matrix::new(self.pairs.iter().map(|pair| pair.gain).collect(), self.pairs.len(), 1)
+            .into_tensor(&device);
+        (activation::relu((part(0) + part(1) + part(2)) * (scale + 1.0) + shift) * gains).into()
     }
 
     fn forward(&mut self, inputs: &[Matrix; 2]) -> Output<Matrix> {
@@ -76,7 +79,7 @@ vectorized! {
             let (embedding, mission) = (pair.embedding(parts), 2 * pair.mission as usize);
             let (scale, shift) = (&missions[mission], &missions[mission + 1]);
             for i in 0..PART_WIDTH {
-                output[i] = relu(embedding[i] * (scale[i] + 1.0) + shift[i]);
+                output[i] = pair.gain * relu(embedding[i] * (scale[i] + 1.0) + shift[i]);
             }
         }
     }
@@ -94,12 +97,12 @@ vectorized! {
         for (pair, gradient) in pairs.iter().zip(gradient) {
             let (embedding, mission) = (pair.embedding(parts), 2 * pair.mission as usize);
             let (scale, of_scale) = (&missions[mission], &mut of_missions[mission]);
-            let mut of_embedding = [0.0; PART_WIDTH];
+            let (gradient, mut of_embedding) = (gradient.map(|gradient| pair.gain * gradient), [0.0; PART_WIDTH]);
             for i in 0..PART_WIDTH {
                 of_scale[i] += gradient[i] * embedding[i];
                 of_embedding[i] = gradient[i] * (scale[i] + 1.0);
             }
-            add(&mut of_missions[mission + 1], gradient);
+            add(&mut of_missions[mission + 1], &gradient);
             for part in pair.parts {
                 add(&mut of_parts[part as usize], &of_embedding);
             }
