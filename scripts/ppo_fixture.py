@@ -21,7 +21,12 @@ RATE, DISCOUNT, LAMBDA, CLIP, ENTROPY, VALUE, MAX_NORM, FLOOR = 0.01, 0.9, 0.8, 
 FIRST_OBJECT, OBJECT_GAIN = 8, 3
 # Halfway through a run, half of a boost of 0.2 is left.
 ENTROPY_BOOST, LUCK = 0.1, 0.3
-RATE_SCALES: list[tuple[str | tuple[str, ...], float]] = [(("network.encoder.symbols.", "network.encoder.last_action."), 1.5), ("actor_critic.", 0.5), ("aux.", 2.0), ("", 1.0)]
+RATE_SCALES: list[tuple[str | tuple[str, ...], float]] = [
+    (("network.encoder.symbols.", "network.encoder.last_action."), 1.5),
+    ("actor_critic.", 0.5),
+    ("aux.", 2.0),
+    ("", 1.0),
+]
 # Each head's outputs and coefficient.
 HEADS = {"flag": (1, 0.5), "kind": (4, 1.0), "share": (1, 2.0), "place": (2, 0.3)}
 GATES = {"mingru": 3, "gru": 3, "lstm": 4, "none": 0}

@@ -74,7 +74,8 @@ impl Board {
     }
 
     pub fn cells(self) -> impl Iterator<Item = Pos> {
-        (0..).zip(self.0).flat_map(|(y, row)| bits(row.into()).map(move |x| at(x as i32, y)))
+        let occupied = (0..ROWS).fold(0, |rows, y| rows | u32::from(self.0[y] != 0) << y);
+        bits(occupied.into()).flat_map(move |y| bits(self.0[y].into()).map(move |x| at(x as i32, y as i32)))
     }
 }
 

@@ -1,9 +1,7 @@
-use std::cell::OnceCell;
-
 use auxrl_core::{Env, EnvSpec, Observation, ObservationSpace, Step, Value};
 
 use crate::board::{Board, MAX_SIDE};
-use crate::bot::{self, Advice};
+use crate::bot::{self, Advice, Memo};
 use crate::builder::draw_cell;
 use crate::cell::{SPACE, Thing};
 use crate::geometry::{Pose, area};
@@ -36,7 +34,7 @@ pub struct GridEnv {
     visits: Vec<u16>,
     /// The cells that have been in view.
     seen: Board,
-    advice: OnceCell<Option<Advice>>,
+    advice: Memo,
     /// Whether the last action was the one advised.
     pub(crate) followed_advice: Option<bool>,
 }
@@ -58,7 +56,7 @@ impl GridEnv {
             needs: Needs::default(),
             visits: Vec::new(),
             seen: Board::default(),
-            advice: OnceCell::new(),
+            advice: Memo::default(),
             followed_advice: None,
         };
         env.reset(0);
@@ -93,11 +91,8 @@ impl GridEnv {
     }
 
     pub(crate) fn advice(&self) -> Option<Advice> {
-        let advise = || {
-            (self.needs.bot && !self.terminated)
-                .then(|| bot::advise(&self.world, &self.mission, self.seen))?
-        };
-        *self.advice.get_or_init(advise)
+        let advise = || bot::advise(&self.world, &self.mission, self.seen);
+        (self.needs.bot && !self.terminated).then(|| self.advice.get(self.world.agent, advise))?
     }
 
     /// How often the agent held its pose at earlier steps.
@@ -112,13 +107,15 @@ impl GridEnv {
 
     fn look(&mut self) {
         self.view = View::of(&self.world, self.level.see_through);
-        self.advice.take();
         if self.needs.seen {
-            let bounds = self.world.bounds();
+            let (bounds, before) = (self.world.bounds(), self.seen);
             self.view
                 .visible_cells()
                 .filter(|&pos| bounds.contains(pos))
                 .for_each(|pos| self.seen.set(pos, true));
+            if self.seen != before {
+                self.advice.forget();
+            }
         }
     }
 
@@ -170,6 +167,7 @@ impl Env for GridEnv {
         (self.mission, self.step_limit) =
             self.level.generate(&mut self.world, &mut self.random, &mut self.sentence);
         (self.steps, self.terminated, self.followed_advice, self.seen) = Default::default();
+        self.advice.forget();
         self.visits.clear();
         self.visits.resize(if self.needs.visits { self.world.size.y as usize * MAX_SIDE * 4 } else { 0 }, 0);
         self.look();
@@ -191,13 +189,15 @@ impl Env for GridEnv {
         if self.level.dynamic {
             self.move_balls();
         }
-        if self.world.act(action) || self.level.dynamic {
+        let changed = self.world.act(action);
+        if changed || self.level.dynamic {
             self.look();
         }
         let verdict = self.mission.verify(&self.world, action);
         self.terminated = crashed || matches!(verdict, Verdict::Success | Verdict::Failure);
-        if self.terminated || action == Action::Drop || verdict == Verdict::Progress {
-            self.advice.take();
+        let handled = changed && action as usize >= WALKING_ACTIONS;
+        if handled || self.level.dynamic || verdict == Verdict::Progress {
+            self.advice.forget();
         }
         let reward = match verdict {
             _ if crashed => -1.0,
@@ -217,5 +217,23 @@ impl Env for GridEnv {
 
     fn want_labels(&mut self, names: &[&str]) {
         self.needs = Needs::of(names);
+    }
+}
+
+#[test]
+fn remembered_advice_is_what_the_bot_would_work_out() {
+    use rand::RngExt;
+
+    for level in Level::all() {
+        let (mut env, mut stream) =
+            (GridEnv::with_all_labels(level), auxrl_core::seeds::stream(0, level.id, &[]));
+        for _ in 0..2000 {
+            let advice = env.advice();
+            assert_eq!(advice, bot::advise(&env.world, &env.mission, env.seen), "{}", level.id);
+            let advised = advice.filter(|_| stream.random_bool(0.3)).map(|advice| advice.action as usize);
+            if env.step(advised.unwrap_or_else(|| stream.random_range(0..7))).ends_episode() {
+                env.reset(stream.random());
+            }
+        }
     }
 }

@@ -3,6 +3,8 @@
 //! With no plan to remember, each rule must leave the reason for it standing until it is carried out. So a
 //! way is cleared before the thing to be carried along it is fetched, and a locked door is never a way.
 
+use std::cell::LazyCell;
+
 use super::Advice;
 use super::map::Map;
 use crate::board::Board;
@@ -81,16 +83,16 @@ impl<'a> Errands<'a> {
     /// How to face one of the `ready` cells or else, by clearing a way, any of `goals`.
     fn way(&self, ready: Board, goals: Board, last: Action) -> Way {
         let map = self.map;
-        let removable = || map.removable | map.unlockable(map.locked - self.pending);
+        let removable = LazyCell::new(|| map.removable | map.unlockable(map.locked - self.pending));
         let blocked = |goals: Board, removable: Board, unknown: Board| {
             map.obstacles(goals, removable, unknown).map(Way::Blocked)
         };
         (map.route(ready, last).map(Way::Go))
             .or_else(|| blocked(goals, map.removable, Board::default()))
             .or_else(|| map.route(map.unseen, Action::Done).map(Way::Explore))
-            .or_else(|| blocked(goals, removable(), Board::default()))
-            .or_else(|| blocked(goals, removable(), map.unseen))
-            .or_else(|| blocked(map.unseen, removable(), map.unseen))
+            .or_else(|| blocked(goals, *removable, Board::default()))
+            .or_else(|| blocked(goals, *removable, map.unseen))
+            .or_else(|| blocked(map.unseen, *removable, map.unseen))
             .unwrap_or(Way::Stuck)
     }
 

@@ -3,8 +3,7 @@
 use super::Advice;
 use super::route::route;
 use crate::board::Board;
-use crate::cell::{Cell, State, Thing};
-use crate::geometry::Pos;
+use crate::cell::{State, Thing};
 use crate::mission::{Mission, Task};
 use crate::world::{Action, Ids, World};
 
@@ -24,13 +23,15 @@ pub struct Map<'a> {
     pub doors: Board,
     pub locked: Board,
     closed: Board,
+    keys: Board,
     /// Empty cells, and doors that are open or may be opened.
     passable: Board,
 }
 
 impl<'a> Map<'a> {
     pub fn new(world: &'a World, mission: &Mission, seen: Board) -> Self {
-        let [mut movable, mut spare_boxes, mut open, mut closed, mut locked] = [Board::default(); 5];
+        let [mut movable, mut spare_boxes, mut open, mut closed, mut locked, mut keys] =
+            [Board::default(); 6];
         let named =
             Ids(mission.tasks().flat_map(Task::targets).fold(0, |all, target| all | target.objects.0));
         for (id, object) in world.objects.iter().enumerate() {
@@ -42,6 +43,7 @@ impl<'a> Map<'a> {
                 (Thing::Door, State::Locked) => &mut locked,
                 (thing, _) => {
                     spare_boxes.set(pos, thing == Thing::Box && !named.holds(Some(id)));
+                    keys.set(pos, thing == Thing::Key);
                     &mut movable
                 }
             };
@@ -60,6 +62,7 @@ impl<'a> Map<'a> {
             doors: open | closed | locked,
             locked,
             closed,
+            keys,
             passable: if strict { empty | open } else { empty | open | closed },
         }
     }
@@ -82,25 +85,32 @@ impl<'a> Map<'a> {
         Board::from(self.world.agent.pos).flood(self.passable)
     }
 
-    fn key_of(&self, door: Pos) -> Cell {
-        Cell::new(Thing::Key, self.world.cell(door).color())
+    /// The colours of the objects in these cells, as bits.
+    fn colors(&self, cells: Board) -> u8 {
+        cells.cells().fold(0, |colors, pos| colors | 1 << self.world.cell(pos).color() as u8)
+    }
+
+    fn of_colors(&self, cells: Board, colors: u8) -> Board {
+        cells.cells().filter(|&pos| colors >> self.world.cell(pos).color() as u8 & 1 == 1).collect()
+    }
+
+    fn carried_key_color(&self) -> u8 {
+        let carried = self.world.carried_cell();
+        u8::from(carried.thing() == Thing::Key) << carried.color() as u8
     }
 
     /// The known keys on the grid that fit any of `doors`.
     pub fn keys_for(&self, doors: Board) -> Board {
-        self.places(self.world.objects_where(|key| {
-            key.cell.thing() == Thing::Key && doors.cells().any(|door| self.key_of(door) == key.cell)
-        }))
+        self.of_colors(self.keys, self.colors(doors))
     }
 
     pub fn opened_by_carried_key(&self, doors: Board) -> Board {
-        doors.cells().filter(|&door| self.key_of(door) == self.world.carried_cell()).collect()
+        self.of_colors(doors, self.carried_key_color())
     }
 
     /// Those of `doors` whose key is carried or has been seen.
     pub fn unlockable(&self, doors: Board) -> Board {
-        self.opened_by_carried_key(doors)
-            | doors.cells().filter(|&door| !self.keys_for(door.into()).is_empty()).collect()
+        self.of_colors(doors, self.carried_key_color() | self.colors(self.keys))
     }
 
     /// Those of the `removable` within reach that start a way to `goals` past the fewest of them. The way may

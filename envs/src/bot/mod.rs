@@ -7,6 +7,7 @@
 mod dropping;
 mod errands;
 mod map;
+mod memo;
 mod route;
 
 use crate::board::Board;
@@ -14,6 +15,7 @@ use crate::mission::{Mission, Task};
 use crate::world::{Action, Ids, World};
 use errands::Errands;
 use map::Map;
+pub use memo::Memo;
 use route::route;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

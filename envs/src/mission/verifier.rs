@@ -8,7 +8,7 @@ use crate::world::{Action, Ids, World};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Continue,
-    /// A task is done, and others are left.
+    /// The mission goes on, but its state has changed: a task is done, or listed places have moved.
     Progress,
     Success,
     Failure,
@@ -34,9 +34,18 @@ impl Mission {
     }
 
     pub fn verify(&mut self, world: &World, action: Action) -> Verdict {
-        if action == Action::Drop {
+        let relisted =
+            action == Action::Drop && !self.listed.iter().eq(world.objects.iter().map(|object| &object.pos));
+        if relisted {
             self.list_places(world);
         }
+        match self.verify_stages(world, action) {
+            Verdict::Continue if relisted => Verdict::Progress,
+            verdict => verdict,
+        }
+    }
+
+    fn verify_stages(&mut self, world: &World, action: Action) -> Verdict {
         let evidence = Evidence { world, action, listed: &self.listed };
         let Some(second) = &mut self.second else { return self.first.verify(evidence) };
         if self.first.is_done() {
