@@ -9,6 +9,8 @@ use auxrl::{Config, Experiment, Layer};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches};
 use indicatif::HumanCount;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 #[derive(clap::Args)]
 pub struct Train {
@@ -74,17 +76,20 @@ impl Train {
     }
 }
 
-/// Set by Ctrl-C, or by a request to terminate. Another one exits without waiting for the save.
+/// Set by Ctrl-C, or by a request to terminate. Another one exits without waiting for the save. A hangup is
+/// left alone, so that `nohup` works.
 fn stop_flag() -> Result<Arc<AtomicBool>> {
-    let (flag, mut first) = (Arc::new(AtomicBool::new(false)), None);
-    let shared = flag.clone();
-    ctrlc::set_handler(move || {
-        // Some programs signal a process and then its group, which is one request, not two.
-        if first.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(1) {
-            std::process::exit(130);
+    let (flag, mut signals) = (Arc::new(AtomicBool::new(false)), Signals::new([SIGINT, SIGTERM])?);
+    let (shared, mut first) = (flag.clone(), None);
+    std::thread::spawn(move || {
+        for _ in &mut signals {
+            // Some programs signal a process and then its group, which is one request, not two.
+            if first.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(1) {
+                std::process::exit(130);
+            }
+            shared.store(true, Ordering::Relaxed);
         }
-        shared.store(true, Ordering::Relaxed);
-    })?;
+    });
     Ok(flag)
 }
 

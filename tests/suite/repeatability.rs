@@ -106,3 +106,22 @@ fn a_runs_config_repeats_it_and_resuming_a_finished_run_changes_nothing() {
     sandbox.run("train --resume run");
     assert!(sandbox.files("run") == before);
 }
+
+#[test]
+fn a_run_stored_in_format_1_still_opens_whole() {
+    let (sandbox, stored) = (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/run-format-1"));
+    std::fs::create_dir(sandbox.path("run")).unwrap();
+    for file in std::fs::read_dir(stored).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), sandbox.path("run").join(file.file_name())).unwrap();
+    }
+    sandbox.run("train --init run --aux see_obj --lr 0 --frames 1 --eval-episodes 1 --out copy");
+    let kept = |run| sandbox.weights(run, |name| !name.starts_with("aux.explored."));
+    assert!(kept("copy") == kept("run"));
+    sandbox.run("eval run --episodes 5");
+
+    let before = sandbox.log("run")["time/seconds"].clone();
+    sandbox.run("train --resume run");
+    let after = &sandbox.log("run")["time/seconds"];
+    assert!(!before.is_empty() && after.len() > before.len() && after[..before.len()] == before);
+    assert_eq!(sandbox.events("run"), sandbox.log("run"));
+}

@@ -4,6 +4,7 @@
 //! tiling then work as ever, on a matrix of half the depth.
 
 use std::arch::x86_64::{__cpuid, __m512, __m512bh, _mm512_dpbf16_ps};
+use std::cell::Cell;
 use std::sync::LazyLock;
 
 use fearless_simd::{Avx512, f32x16, prelude::*};
@@ -18,12 +19,16 @@ pub static IS_FASTER: LazyLock<bool> = LazyLock::new(|| {
     is_amd && LEVEL.as_avx512().is_some() && is_x86_feature_detected!("avx512bf16")
 });
 
+thread_local! {
+    /// Holds a factor's pairs. It only grows, so that nothing is cleared only to be overwritten.
+    static STORAGE: Cell<Vec<f32>> = const { Cell::new(Vec::new()) };
+}
+
 pub fn pack(right: View) -> Packed {
-    let mut storage = Vec::new();
-    Packed {
-        paired: true,
-        ..Packed::for_level(*LEVEL, pair_columns(right.transposed(), &mut storage).transposed())
-    }
+    let mut storage = STORAGE.take();
+    let packed = Packed::for_level(*LEVEL, pair_columns(right.transposed(), &mut storage).transposed());
+    STORAGE.set(storage);
+    Packed { paired: true, ..packed }
 }
 
 /// # Safety
@@ -35,9 +40,11 @@ pub fn pack(right: View) -> Packed {
 #[target_feature(enable = "avx512vpopcntdq,bmi1,bmi2,cmpxchg16b,fma,fxsr,gfni,lzcnt,movbe,pclmulqdq,popcnt")]
 #[target_feature(enable = "rdrand,rdseed,sha,vaes,vpclmulqdq,xsave,xsavec,xsaveopt,xsaves,avx512bf16")]
 pub unsafe fn multiply(left: View, right: &Packed, finish: Finish, out: *mut f32) {
-    let (simd, mut storage) = (right.level.as_avx512().expect("paired matrices need AVX-512"), Vec::new());
+    let (simd, mut storage) =
+        (right.level.as_avx512().expect("paired matrices need AVX-512"), STORAGE.take());
     // SAFETY: the caller's promise.
-    unsafe { tiles::multiply::<_, Pairs>(simd, pair_columns(left, &mut storage), right, finish, out) }
+    unsafe { tiles::multiply::<_, Pairs>(simd, pair_columns(left, &mut storage), right, finish, out) };
+    STORAGE.set(storage);
 }
 
 struct Pairs;
@@ -59,7 +66,8 @@ impl Accumulate<Avx512> for Pairs {
 /// The matrix with each two columns as one, kept in `storage` the same way round.
 fn pair_columns<'a>(matrix: View, storage: &'a mut Vec<f32>) -> View<'a> {
     let (rows, pairs) = (matrix.rows, matrix.columns.div_ceil(2));
-    storage.resize(rows * pairs, 0.0);
+    storage.resize(storage.len().max(rows * pairs), 0.0);
+    let storage = &mut storage[..rows * pairs];
     if matrix.column_stride == 1 {
         pair_neighbours(matrix.values, matrix.row_stride, matrix.columns, storage);
         View::new(storage, rows, pairs, pairs)
