@@ -1,4 +1,5 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use auxrl::envs::{GridEnv, Level};
 use auxrl::{Env, Step, Value, seeds};
@@ -114,14 +115,16 @@ fn the_bot_uses_only_what_has_been_seen() {
         "MiniGrid-DoorKey-8x8-v0",
         "BabyAI-GoToRedBallNoDists-v0",
         "BabyAI-GoToObjMazeS4R2-v0",
+        "BabyAI-FindObjS5-v0",
     ] {
-        let (mut env, mut advice, mut repeats) = (level(id), std::collections::HashMap::new(), 0);
-        for seed in 0..2000 {
+        let (mut env, mut advice, mut repeats) = (level(id), HashMap::new(), 0);
+        for seed in 0..20_000 {
             env.reset(seed);
-            let mut history = (env.mission_text(), env.direction(), Vec::new());
+            let mut history = DefaultHasher::new();
+            env.mission_text().hash(&mut history);
             while let Some(action) = env.bot_action() {
-                history.2.push(env.image());
-                let earlier = advice.insert(history.clone(), action);
+                env.image().hash(&mut history);
+                let earlier = advice.insert(history.finish(), action);
                 assert!(earlier.is_none_or(|earlier| earlier == action), "{id}, seed {seed}");
                 repeats += usize::from(earlier.is_some());
                 env.step(action as usize);

@@ -68,7 +68,7 @@ fn kills_at_any_moment_leave_the_same_run() {
 #[test]
 fn curves_do_not_double_back_after_a_resume_from_an_earlier_checkpoint() {
     let sandbox = Sandbox::new();
-    let flags = "--log-every 128 --checkpoint-every 1M --frames 40k";
+    let flags = "--log-every 128 --checkpoint-every 1M --frames 200k";
     sandbox.train(&format!("{flags} --out whole"));
     let running = sandbox.spawn(&format!("train {SMALL} {flags} --out run"));
     sandbox.await_rows("run", 20);
@@ -77,7 +77,7 @@ fn curves_do_not_double_back_after_a_resume_from_an_earlier_checkpoint() {
     sandbox.run("train --resume run");
     assert_same_run(&sandbox, "run", "whole");
     let steps: Vec<i64> = sandbox.events("run")["ppo/entropy"].iter().map(|point| point.0).collect();
-    assert_eq!(steps, (1..=313).map(|update| 128 * update).collect::<Vec<_>>());
+    assert_eq!(steps, (1..=1563).map(|update| 128 * update).collect::<Vec<_>>());
 }
 
 #[test]
