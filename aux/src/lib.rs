@@ -48,3 +48,4 @@ pub use heads::{Heads, Predictions};
 pub use source::{Columns, LabelSource};
 pub use spec::{HeadSpec, HeadSpecs, SpecError, Timing};
 pub use updater::SupervisedLossUpdater;
+pub use {burn, ndarray};

@@ -93,7 +93,7 @@ pub static LEVELS: &[Level] = &[
     babyai("BabyAI-KeyCorridor-v0", 30, maze(6), pickup::off_key_corridor).limit(1080),
     babyai("BabyAI-KeyCorridorS3R1-v0", 5, rooms(3, 3, 1), pickup::off_key_corridor).limit(270),
     babyai("BabyAI-KeyCorridorS3R2-v0", 5, rooms(3, 3, 2), pickup::off_key_corridor).limit(270),
-    babyai("BabyAI-KeyCorridorS3R3-v0", 5, rooms(3, 3, 3), pickup::off_key_corridor).limit(270),
+    babyai("BabyAI-KeyCorridorS3R3-v0", 30, rooms(3, 3, 3), pickup::off_key_corridor).limit(270),
     babyai("BabyAI-KeyCorridorS4R3-v0", 30, rooms(4, 3, 3), pickup::off_key_corridor).limit(480),
     babyai("BabyAI-KeyCorridorS5R3-v0", 30, rooms(5, 3, 3), pickup::off_key_corridor).limit(750),
     babyai("BabyAI-KeyCorridorS6R3-v0", 30, rooms(6, 3, 3), pickup::off_key_corridor).limit(1080),
