@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use auxrl_core::{Metrics, seeds};
-use auxrl_nn::{Network, trainable_count};
+use auxrl_nn::{Network, Weights, trainable_count};
 use auxrl_ppo::{Ppo, PpoError, Score};
 
 use crate::progress::Progress;
@@ -35,11 +35,13 @@ pub struct Training<'a, N: Network> {
 impl<N: Network> Training<'_, N> {
     pub fn run(mut self, stop: &AtomicBool) -> Result<Summary> {
         self.directory.tidy()?;
-        if !self.is_finished() {
+        if self.is_finished() {
+            // A kill can fall between the last checkpoint and its weights.
+            self.directory.write_weights(&Weights::of(&self.ppo.agent))?;
+        } else {
             self.save()?;
             self.train(stop)?;
         }
-        self.directory.write_weights(&self.ppo.state().weights)?;
         let summary = self.summary();
         self.directory.write(SUMMARY, format!("{}\n", serde_json::to_string_pretty(&summary)?).as_bytes())?;
         Ok(summary)

@@ -123,6 +123,13 @@ pub enum Value {
     Map(BTreeMap<String, Value>),
 }
 
+impl Value {
+    /// The value, if it is a single number.
+    pub fn number(&self) -> Option<f32> {
+        if let Self::Number(number) = self { Some(*number) } else { None }
+    }
+}
+
 macro_rules! value_from_number {
     ($($number:ty),*) => {$(
         impl From<$number> for Value {

@@ -21,6 +21,16 @@ pub fn split_evenly(count: usize, parts: usize) -> Vec<std::ops::Range<usize>> {
     (0..parts).map(|part| part * count / parts..(part + 1) * count / parts).collect()
 }
 
+/// The indices of the set bits, from the lowest.
+#[inline]
+pub fn bits(mut set: u64) -> impl Iterator<Item = usize> + Clone {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        lowest
+    })
+}
+
 #[test]
 fn splitting_covers_everything_once() {
     assert_eq!(split_evenly(7, 3), [0..2, 2..4, 4..7]);

@@ -1,5 +1,7 @@
 use std::ops::{BitAnd, BitOr, Sub};
 
+use auxrl_core::bits;
+
 use crate::geometry::{Area, Pos, at};
 
 /// The most cells that a grid has across or down.
@@ -77,15 +79,6 @@ impl Board {
         let occupied = (0..ROWS).fold(0, |rows, y| rows | u32::from(self.0[y] != 0) << y);
         bits(occupied.into()).flat_map(move |y| bits(self.0[y].into()).map(move |x| at(x as i32, y as i32)))
     }
-}
-
-/// The indices of the set bits, from the lowest.
-pub fn bits(mut set: u64) -> impl Iterator<Item = usize> + Clone {
-    std::iter::from_fn(move || {
-        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
-        set &= set.wrapping_sub(1);
-        lowest
-    })
 }
 
 impl FromIterator<Pos> for Board {

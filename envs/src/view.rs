@@ -1,6 +1,7 @@
 //! What the agent sees: seven cells across, seven deep, with the agent in the middle of the nearest row.
 
-use crate::board::bits;
+use auxrl_core::bits;
+
 use crate::cell::{Cell, Thing};
 use crate::geometry::{Pos, Pose};
 use crate::world::{STRIDE, World};

@@ -1,6 +1,8 @@
 //! The grid, its objects and the agent, and what actions do to them. It knows no mission.
 
-use crate::board::{Board, MAX_SIDE, bits};
+use auxrl_core::bits;
+
+use crate::board::{Board, MAX_SIDE};
 use crate::cell::{Cell, State, Thing};
 use crate::geometry::{Area, Pos, Pose, area, at};
 use crate::view;

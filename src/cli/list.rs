@@ -75,10 +75,7 @@ fn sample(
 }
 
 fn describe(label: &LabelSpec, values: &[Value]) -> String {
-    let present: Vec<f32> = values
-        .iter()
-        .filter_map(|value| if let Value::Number(number) = value { Some(*number) } else { None })
-        .collect();
+    let present: Vec<f32> = values.iter().filter_map(Value::number).collect();
     let percent = |count: usize, of: usize| format!("{:.1}%", 100.0 * count as f64 / of as f64);
     let count = |class: usize| present.iter().filter(|&&value| value == class as f32).count();
     let figure = match label.kind {

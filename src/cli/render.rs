@@ -98,7 +98,7 @@ fn film(
 }
 
 fn row(head: &HeadSpec, label: Value, outputs: Option<&[f32]>) -> Row {
-    let label = if let Value::Number(label) = label { Some(label) } else { None };
+    let label = label.number();
     let is_class = matches!(head.kind, Kind::Binary | Kind::Multiclass(_));
     let show =
         |value: f32| if is_class { class_name(&head.name, value as usize) } else { format!("{value:.2}") };

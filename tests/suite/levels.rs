@@ -2,7 +2,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use auxrl::envs::{GridEnv, Level};
-use auxrl::{Env, Step, Value, seeds};
+use auxrl::{Env, Step, seeds};
 use auxrl_core::Observations;
 use rand::RngExt;
 
@@ -15,7 +15,7 @@ fn level(id: &str) -> GridEnv {
 }
 
 fn number(env: &GridEnv, label: &str) -> Option<f32> {
-    if let Value::Number(number) = env.label(label) { Some(number) } else { None }
+    env.label(label).number()
 }
 
 /// Follows the bot until the episode or its advice ends.

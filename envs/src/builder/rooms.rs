@@ -1,7 +1,8 @@
 //! Grids of square rooms that share their walls, and the doors between them.
 
+use auxrl_core::bits;
+
 use super::{Attempt, Builder, NOWHERE, Rejected, draw_cell};
-use crate::board::bits;
 use crate::cell::{Cell, Color, State, Thing};
 use crate::geometry::{Area, Heading, Pos, area, at};
 use crate::random::Random;

@@ -1,6 +1,6 @@
 //! Finds the missions of a batch, its pairs, and the terms of each view's sum.
 
-use auxrl_core::{Observations, SymbolicSpace};
+use auxrl_core::{Observations, SymbolicSpace, bits};
 use fearless_simd::{Simd, dispatch, prelude::*, u8x64};
 
 use super::layer::{NO_PAIR, Term, ViewLayer};
@@ -59,14 +59,6 @@ pub fn index(
     }
     let layer = ViewLayer::new(space.shape, &terms, pairs.all.clone(), row_missions, all_cells);
     (missions, Modulate { pairs: pairs.all }, layer)
-}
-
-fn bits(mut set: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (set != 0).then(|| set.trailing_zeros() as usize);
-        set &= set.wrapping_sub(1);
-        lowest
-    })
 }
 
 struct Pairs {
