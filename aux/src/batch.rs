@@ -16,6 +16,7 @@ pub struct LabelBatch {
 pub(crate) struct HeadRows {
     pub labels: Vec<f32>,
     pub present: Vec<bool>,
+    /// Empty where none were recorded.
     pub predictions: Vec<f32>,
     /// The count that this head's loss is a mean over: the labels present in the whole minibatch.
     pub total: usize,
@@ -27,7 +28,7 @@ impl LabelBatch {
         let heads = specs.iter().map(|head| HeadRows {
             labels: vec![0.0; rows * head.kind.values()],
             present: vec![false; rows],
-            predictions: vec![0.0; rows * head.kind.outputs()],
+            predictions: Vec::new(),
             total: 0,
         });
         Self { specs: specs.clone(), rows, heads: heads.collect() }
@@ -48,7 +49,7 @@ impl LabelBatch {
     }
 
     /// A head's predictions while acting: logits for the binary and multiclass kinds, and the label's own
-    /// units for the continuous ones.
+    /// units for the continuous ones. `None` where only labels were recorded.
     pub fn predictions(&self, head: &str) -> Option<ArrayView2<'_, f32>> {
         let index = self.index(head)?;
         ArrayView2::from_shape((self.rows, self.specs[index].kind.outputs()), &self.heads[index].predictions)
@@ -78,7 +79,11 @@ impl LabelBatch {
         let heads = self.specs.iter().zip(&self.heads).map(|(spec, head)| HeadRows {
             labels: gather(&head.labels, spec.kind.values(), own),
             present: gather(&head.present, 1, own),
-            predictions: gather(&head.predictions, spec.kind.outputs(), own),
+            predictions: gather(
+                &head.predictions,
+                spec.kind.outputs(),
+                if head.predictions.is_empty() { &[] } else { own },
+            ),
             total: rows.iter().filter(|&&row| head.present[row]).count(),
         });
         Self { specs: self.specs.clone(), rows: own.len(), heads: heads.collect() }

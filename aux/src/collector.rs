@@ -63,9 +63,10 @@ impl ExtraInfoCollector {
         if found != expected {
             return Err(CollectError::Predictions { step, found, expected });
         }
-        self.read(step, labels, false)?;
+        self.record_labels(step, labels)?;
         let outputs = predictions.in_label_units(&self.batch.specs);
         for ((_, columns), head) in self.batch.specs.with_columns().zip(&mut self.batch.heads) {
+            head.predictions.resize(self.envs * self.steps * columns.len(), 0.0);
             for (env, outputs) in outputs.values().chunks(found[1]).enumerate() {
                 let stored =
                     &mut head.predictions[(env * self.steps + step) * columns.len()..][..columns.len()];
@@ -73,6 +74,15 @@ impl ExtraInfoCollector {
             }
         }
         Ok(())
+    }
+
+    /// [`ExtraInfoCollector::record`] without predictions, for rollouts that need not run the heads.
+    pub fn record_labels(
+        &mut self,
+        step: usize,
+        labels: &(impl LabelSource + ?Sized),
+    ) -> Result<(), CollectError> {
+        self.read(step, labels, false)
     }
 
     /// Records what the step's actions brought, before any environment is reset. Only `@next` and outcome

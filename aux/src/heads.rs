@@ -93,24 +93,16 @@ impl Heads {
 
     /// From features, `[frames, features]`.
     pub fn forward(&self, features: Tensor<2>) -> Predictions {
-        self.joined()(features)
-    }
-
-    /// [`Heads::forward`], with the layers joined into one beforehand, for all the steps of a rollout.
-    pub fn joined(&self) -> impl Fn(Tensor<2>) -> Predictions + use<> {
         let join = |part: fn(&Linear) -> Tensor<2>| {
             Tensor::cat(self.heads.iter().map(|head| part(&head.linear)).collect(), 1)
         };
-        let layer = (!self.heads.is_empty())
-            .then(|| (join(|linear| linear.weight.val()), join(|linear| linear.bias.val())));
-        let units: Vec<Units> = self.heads.iter().flat_map(Head::moments).map(Units::of).collect();
-        move |features| {
-            let outputs = match layer.clone() {
-                Some((weight, bias)) => Linear::affine(features, weight, bias),
-                None => Tensor::zeros([features.dims()[0], 0], &features.device()),
-            };
-            Predictions { outputs, units: units.clone() }
-        }
+        let outputs = match self.heads.is_empty() {
+            true => Tensor::zeros([features.dims()[0], 0], &features.device()),
+            false => {
+                Linear::affine(features, join(|linear| linear.weight.val()), join(|linear| linear.bias.val()))
+            }
+        };
+        Predictions { outputs, units: self.heads.iter().flat_map(Head::moments).map(Units::of).collect() }
     }
 
     /// Moves each continuous head's offset and scale to the mean and deviation of its labels so far. Call it

@@ -1,10 +1,7 @@
 //! The loss of each kind of head, with its gradient and its figures, in one pass.
 
-use std::ops::Range;
-
 use auxrl_core::{Kind, Moments};
-use auxrl_nn::Matrix;
-use auxrl_nn::math::{Softmax, argmax, exp, sigmoid};
+use auxrl_nn::Softmax;
 
 use crate::batch::HeadRows;
 use crate::heads::Units;
@@ -13,70 +10,102 @@ use crate::tally::Tally;
 /// One head's part of a minibatch.
 pub struct HeadLoss<'a> {
     pub kind: Kind,
-    pub outputs: &'a Matrix,
-    pub columns: Range<usize>,
+    /// For each of the head's outputs, a row with a number for each frame.
+    pub outputs: &'a [f32],
     pub units: &'a [Units],
     pub rows: &'a HeadRows,
 }
 
 impl HeadLoss<'_> {
-    /// Sums the loss over the rows with a label. Writes `weight` times its gradient to the head's columns
-    /// of `gradient`, and adds those rows to `tally`.
+    /// Sums the loss over the frames with a label, and adds those to `tally`. Writes `weight` times its gradient
+    /// to `gradient`, which is laid out like the outputs and starts as zeros.
     pub fn sum(&self, weight: f32, gradient: &mut [f32], tally: &mut Tally) -> f64 {
-        let softmax =
-            matches!(self.kind, Kind::Multiclass(_)).then(|| Softmax::of(self.outputs, self.columns.clone()));
-        let (stride, width, mut sum) = (self.outputs.columns(), self.kind.values(), 0.0);
-        let rows = self
-            .outputs
-            .values()
-            .chunks(stride)
-            .zip(gradient.chunks_mut(stride))
-            .zip(self.rows.labels.chunks(width));
-        for (row, ((outputs, gradient), label)) in rows.enumerate().filter(|&(row, _)| self.rows.present[row])
-        {
-            let (outputs, gradient) = (&outputs[self.columns.clone()], &mut gradient[self.columns.clone()]);
-            let loss = match (self.kind, &softmax) {
-                (_, Some(softmax)) => {
-                    let class = label[0] as usize;
-                    gradient.copy_from_slice(softmax.row(row));
-                    gradient[class] -= 1.0;
-                    tally.classify(class, argmax(outputs));
-                    softmax.log_normalizer(row) - outputs[class]
-                }
-                (Kind::Binary, _) => {
-                    let (logit, label) = (outputs[0], label[0]);
-                    gradient[0] = sigmoid(logit) - label;
-                    tally.classify(label as usize, usize::from(logit > 0.0));
-                    logit.max(0.0) - logit * label + (1.0 + exp(-logit.abs())).ln()
-                }
-                (Kind::Continuous01, _) => {
-                    let prediction = sigmoid(outputs[0]);
-                    let error = prediction - label[0];
-                    gradient[0] = 2.0 * error * prediction * (1.0 - prediction);
-                    tally.squared_error += f64::from(error * error);
-                    error * error
-                }
-                _ => {
-                    let mut loss = 0.0;
-                    for (column, units) in self.units.iter().enumerate() {
-                        let error = outputs[column] - (label[column] - units.offset) / units.scale;
-                        gradient[column] = 2.0 * error / width as f32;
-                        tally.squared_error +=
-                            (f64::from(error) * f64::from(units.scale)).powi(2) / width as f64;
-                        loss += error * error / width as f32;
-                    }
-                    loss
-                }
-            };
-            // A weight of 0 must give exactly 0, even from outputs that are not finite.
-            gradient.iter_mut().for_each(|value| *value = if weight == 0.0 { 0.0 } else { *value * weight });
-            tally.labels += 1;
-            sum += f64::from(loss);
+        let sum = match self.kind {
+            Kind::Binary => self.binary(weight, gradient, tally),
+            Kind::Multiclass(_) => self.multiclass(weight, gradient, tally),
+            Kind::Continuous01 => self.share(weight, gradient, tally),
+            Kind::Continuous(_) => self.numbers(weight, gradient, tally),
+        };
+        // A weight of 0 must give exactly 0, even from outputs that are not finite.
+        if weight == 0.0 {
+            gradient.fill(0.0);
         }
         for (column, spread) in tally.spread.iter_mut().enumerate() {
-            spread.merge(Moments::of(self.rows.column(column, width)));
+            spread.merge(Moments::of(self.rows.column(column, self.kind.values())));
         }
+        tally.labels += self.labelled().count() as u64;
         tally.loss += sum;
+        sum
+    }
+
+    fn frames(&self) -> usize {
+        self.rows.present.len()
+    }
+
+    fn labelled(&self) -> impl Iterator<Item = usize> {
+        self.rows.present.iter().enumerate().filter(|&(_, &present)| present).map(|(frame, _)| frame)
+    }
+
+    fn binary(&self, weight: f32, gradient: &mut [f32], tally: &mut Tally) -> f64 {
+        let (softmax, mut sum) = (Softmax::of_binary(self.outputs), 0.0);
+        let (chances, log_normalizers) =
+            (&softmax.probabilities()[self.frames()..], softmax.log_normalizers());
+        for frame in self.labelled() {
+            let (logit, label) = (self.outputs[frame], self.rows.labels[frame]);
+            gradient[frame] = weight * (chances[frame] - label);
+            tally.classify(usize::from(label > 0.0), usize::from(logit > 0.0));
+            sum += f64::from(log_normalizers[frame] - logit * label);
+        }
+        sum
+    }
+
+    fn multiclass(&self, weight: f32, gradient: &mut [f32], tally: &mut Tally) -> f64 {
+        let (frames, mut sum) = (self.frames(), 0.0);
+        let softmax = Softmax::of(self.outputs, frames);
+        let weights: Vec<f32> =
+            self.rows.present.iter().map(|&present| weight * f32::from(present)).collect();
+        for (gradient, chances) in
+            gradient.chunks_mut(frames.max(1)).zip(softmax.probabilities().chunks(frames.max(1)))
+        {
+            for ((gradient, chance), &weight) in gradient.iter_mut().zip(chances).zip(&weights) {
+                *gradient = if weight == 0.0 { 0.0 } else { weight * chance };
+            }
+        }
+        let (log_normalizers, likeliest) = (softmax.log_normalizers(), softmax.likeliest());
+        for frame in self.labelled() {
+            let class = self.rows.labels[frame] as u32 as usize;
+            gradient[class * frames + frame] -= weight;
+            tally.classify(class, likeliest[frame] as u32 as usize);
+            sum += f64::from(log_normalizers[frame] - self.outputs[class * frames + frame]);
+        }
+        sum
+    }
+
+    fn share(&self, weight: f32, gradient: &mut [f32], tally: &mut Tally) -> f64 {
+        let (softmax, mut sum) = (Softmax::of_binary(self.outputs), 0.0);
+        let (rests, shares) = softmax.probabilities().split_at(self.frames());
+        for frame in self.labelled() {
+            let error = shares[frame] - self.rows.labels[frame];
+            gradient[frame] = weight * 2.0 * error * shares[frame] * rests[frame];
+            sum += f64::from(error * error);
+        }
+        tally.squared_error += sum;
+        sum
+    }
+
+    fn numbers(&self, weight: f32, gradient: &mut [f32], tally: &mut Tally) -> f64 {
+        let (frames, width, mut sum) = (self.frames(), self.units.len(), 0.0);
+        for (column, units) in self.units.iter().enumerate() {
+            let mut squares = 0.0;
+            for frame in self.labelled() {
+                let label = (self.rows.labels[frame * width + column] - units.offset) / units.scale;
+                let error = self.outputs[column * frames + frame] - label;
+                gradient[column * frames + frame] = weight * 2.0 * error / width as f32;
+                squares += f64::from(error).powi(2) / width as f64;
+            }
+            tally.squared_error += squares * f64::from(units.scale).powi(2);
+            sum += squares;
+        }
         sum
     }
 }

@@ -34,22 +34,22 @@ impl SupervisedLossUpdater {
         let shape = [batch.rows(), self.specs.outputs()];
         assert_eq!(predictions.outputs.dims(), shape, "the predictions do not fit the batch");
         let (outputs, mut gradient, mut total) =
-            (predictions.matrix(), Matrix::zeros(shape[0], shape[1]), 0.0);
+            (predictions.matrix().transposed(), Matrix::zeros(shape[1], shape[0]), 0.0);
         for (((spec, columns), rows), tally) in
             self.specs.with_columns().zip(&batch.heads).zip(&mut self.tallies)
         {
             let weight = spec.coefficient / rows.total.max(1) as f32;
+            let own = columns.start * batch.rows()..columns.end * batch.rows();
             let head = HeadLoss {
                 kind: spec.kind,
-                outputs: &outputs,
-                units: &predictions.units[columns.clone()],
-                columns,
+                outputs: &outputs.values()[own.clone()],
+                units: &predictions.units[columns],
                 rows,
             };
-            let sum = head.sum(weight, gradient.values_mut(), tally);
+            let sum = head.sum(weight, &mut gradient.values_mut()[own], tally);
             total += if weight == 0.0 { 0.0 } else { f64::from(weight) * sum };
         }
-        fused::loss(predictions.outputs.clone(), total as f32, gradient)
+        fused::loss(predictions.outputs.clone(), total as f32, gradient.transposed())
     }
 
     /// Takes in what an updater on another thread has seen.

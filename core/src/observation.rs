@@ -99,6 +99,11 @@ impl Observations {
         &self.numbers
     }
 
+    /// For each symbolic observation, its cells and then its words, padded with 0.
+    pub fn symbol_rows(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.symbols.chunks_exact(Self::widths(self.space).1.max(1))
+    }
+
     /// The cells of a symbolic observation, and its words padded with 0.
     pub fn symbols(&self, row: usize) -> (&[u8], &[u8]) {
         let ObservationSpace::Symbolic(space) = self.space else { return (&[], &[]) };
@@ -155,10 +160,11 @@ impl Observations {
         copy(&mut self.symbols, first, &source.symbols, &rows, symbols);
     }
 
-    pub fn select(&self, rows: &[usize]) -> Self {
-        let mut selected = Self::zeros(self.space, rows.len());
-        for (to, &from) in rows.iter().enumerate() {
-            selected.copy_from(to, self, from..from + 1);
+    /// Some of the sequences, where each `steps` rows are one.
+    pub fn select(&self, sequences: &[usize], steps: usize) -> Self {
+        let mut selected = Self::zeros(self.space, sequences.len() * steps);
+        for (to, &from) in sequences.iter().enumerate() {
+            selected.copy_from(to * steps, self, from * steps..(from + 1) * steps);
         }
         selected
     }

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use auxrl_core::split_evenly;
 use burn::module::{Module, ModuleVisitor, Param};
 use burn::tensor::Tensor;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::Matrix;
-use crate::math::{add, sum_pairs, vectorized};
+use crate::simd::*;
 use crate::weights::{for_each_parameter, replace_parameters};
+use crate::{Matrix, parallel};
 
 const BETAS: [f32; 2] = [0.9, 0.999];
 /// The numbers in one piece of parallel work. It is fixed, so the threads do not order any sum.
-const PIECE: usize = 16_384;
+const PIECE: usize = 4096;
 
 pub struct Gradients {
     loss: f32,
@@ -56,33 +56,54 @@ struct Parameter {
     rate: f32,
     weights: Matrix,
     moments: [Vec<f32>; 2],
-    /// `None` where the parameter has no gradient.
-    result: Option<Matrix>,
-    other_shards: Vec<Matrix>,
+    /// Empty where the parameter has no gradient.
+    shards: Vec<Matrix>,
+    result: Matrix,
 }
 
 impl Parameter {
     fn pieces(&mut self) -> impl Iterator<Item = Piece<'_>> {
-        let Self { weights, moments: [mean, square], result, other_shards, .. } = self;
-        let (weights, other_shards, rate) = (weights.values(), &*other_shards, self.rate);
-        let results = result.iter_mut().flat_map(|result| result.values_mut().chunks_mut(PIECE));
+        let Self { weights, moments: [mean, square], result, shards, rate, .. } = self;
+        let (weights, shards, rate) = (weights.values(), &*shards, *rate);
+        let results = result.values_mut().chunks_mut(PIECE).filter(|_| !shards.is_empty());
         let stretches = results.zip(mean.chunks_mut(PIECE).zip(square.chunks_mut(PIECE))).enumerate();
-        stretches.map(move |(index, (result, (mean, square)))| {
-            let other_shards = other_shards.iter().map(|shard| &shard.values()[index * PIECE..]).collect();
-            Piece { weights: &weights[index * PIECE..], rate, other_shards, mean, square, result }
+        stretches.map(move |(index, (result, (mean, square)))| Piece {
+            start: index * PIECE,
+            weights,
+            rate,
+            shards,
+            mean,
+            square,
+            result,
         })
     }
 }
 
 /// A stretch of one parameter.
 struct Piece<'a> {
+    /// Where it starts in the weights and the shards.
+    start: usize,
     weights: &'a [f32],
     rate: f32,
-    other_shards: Vec<&'a [f32]>,
+    shards: &'a [Matrix],
     mean: &'a mut [f32],
     square: &'a mut [f32],
-    /// Holds the first shard's gradient, then the sum, and then the new weights.
+    /// Holds the sum of the shards, and then the new weights.
     result: &'a mut [f32],
+}
+
+/// Cuts pieces into runs of about equal size, one for each thread.
+fn share<'a, 'b>(mut pieces: &'a mut [Piece<'b>], threads: usize) -> Vec<&'a mut [Piece<'b>]> {
+    let middles = pieces.iter().scan(0, |end, piece| {
+        *end += piece.result.len();
+        Some(*end - piece.result.len().div_ceil(2))
+    });
+    let (middles, size): (Vec<usize>, usize) =
+        (middles.collect(), pieces.iter().map(|piece| piece.result.len()).sum());
+    let counts = split_evenly(size, threads)
+        .into_iter()
+        .map(|part| middles.iter().filter(|middle| part.contains(middle)).count());
+    counts.filter_map(|count| pieces.split_off_mut(..count)).collect()
 }
 
 impl Adam {
@@ -105,40 +126,32 @@ impl Adam {
         }
         let mut parameters = Vec::new();
         for_each_parameter(module, |name, _, _, weights| {
-            let mut shards = shards.iter_mut().filter_map(|shard| shard.parameters[parameters.len()].take());
+            let shards =
+                shards.iter_mut().filter_map(|shard| shard.parameters[parameters.len()].take()).collect();
             let size = weights.values().len();
             let moments = self.moments.remove(&name).unwrap_or_else(|| [vec![0.0; size], vec![0.0; size]]);
-            parameters.push(Parameter {
-                rate: rate(&name),
-                name,
-                weights,
-                moments,
-                result: shards.next(),
-                other_shards: shards.collect(),
-            });
+            let (rate, result) = (rate(&name), weights.stale_like());
+            parameters.push(Parameter { rate, name, weights, moments, shards, result });
         });
+        // The threads that made the shards are awake, and no others.
+        let threads = parallel::threads_for(shards.len());
         let mut pieces: Vec<Piece> = parameters.iter_mut().flat_map(Parameter::pieces).collect();
-        let squares: Vec<f32> =
-            pieces.par_iter_mut().map(|piece| sum_shards(&piece.other_shards, piece.result)).collect();
-        let norm = squares.iter().sum::<f32>().sqrt();
+        let sum = |pieces: &mut [Piece]| pieces.iter_mut().map(sum_shards).collect::<Vec<_>>();
+        let norm = parallel::map(share(&mut pieces, threads), sum).0.iter().flatten().sum::<f32>().sqrt();
         if norm.is_finite() {
             self.steps += 1;
             let [first, second] = BETAS.map(|beta| (1.0 - f64::from(beta).powf(self.steps as f64)) as f32);
             let clip = (max_norm / (norm + 1e-6)).min(1.0);
-            let scales = |rate: f32| Scales {
-                epsilon: self.epsilon,
-                clip,
-                rate: rate / first,
-                deviation: second.sqrt().recip(),
-            };
-            pieces.into_par_iter().for_each(|piece| {
-                descend(scales(piece.rate), piece.weights, piece.mean, piece.square, piece.result)
+            let scales =
+                Scales { epsilon: self.epsilon, clip, rate: first.recip(), deviation: second.sqrt().recip() };
+            parallel::map(share(&mut pieces, threads), |pieces| {
+                pieces.iter_mut().for_each(|piece| descend(scales, piece))
             });
         }
         let mut results = Vec::new();
-        for Parameter { name, weights, moments, result, .. } in parameters {
+        for Parameter { name, weights, moments, shards, result, .. } in parameters {
             self.moments.insert(name, moments);
-            results.push(result.filter(|_| norm.is_finite()).unwrap_or(weights));
+            results.push(if norm.is_finite() && !shards.is_empty() { result } else { weights });
         }
         replace_parameters(module, results);
         if norm.is_finite() { Ok(norm) } else { Err(NotFinite("gradient")) }
@@ -147,11 +160,18 @@ impl Adam {
 
 vectorized! {
     /// Returns the sum's squared length.
-    fn sum_shards(shards: &[&[f32]], total: &mut [f32]) -> f32 {
-        for shard in shards {
-            add(total, shard);
-        }
-        sum_pairs(total, total, |a, b| a * b)
+    fn sum_shards<simd>(piece: &mut Piece) -> f32 {
+        let (total, mut squares) = (&mut *piece.result, splat(simd, 0.0));
+        let shards: Vec<&[f32]> = piece.shards.iter().map(|shard| &shard.values()[piece.start..]).collect();
+        for_lanes!(simd, total.len(), |at| {
+            let mut sum = splat(simd, 0.0);
+            for shard in &shards {
+                sum += at.load(shard);
+            }
+            at.store(total, sum);
+            squares = sum.mul_add(sum, squares);
+        });
+        squares.reduce_sum()
     }
 }
 
@@ -165,16 +185,17 @@ struct Scales {
 }
 
 vectorized! {
-    fn descend(scales: Scales, weights: &[f32], mean: &mut [f32], square: &mut [f32], result: &mut [f32]) {
-        // Moments of a rarely used weight would decay into subnormal numbers, on which some processors crawl.
-        let flush = |value: f32| if value.abs() < 1e-30 { 0.0 } else { value };
-        let size = result.len();
-        let (weights, mean, square) = (&weights[..size], &mut mean[..size], &mut square[..size]);
-        for i in 0..size {
-            let gradient = scales.clip * result[i];
-            mean[i] = flush(BETAS[0] * mean[i] + (1.0 - BETAS[0]) * gradient);
-            square[i] = flush(BETAS[1] * square[i] + (1.0 - BETAS[1]) * gradient * gradient);
-            result[i] = weights[i] - scales.rate * mean[i] / (square[i].sqrt() * scales.deviation + scales.epsilon);
-        }
+    fn descend<simd>(scales: Scales, piece: &mut Piece) {
+        let Piece { start, weights, rate, mean, square, result, .. } = piece;
+        let (weights, rate, zero) = (&weights[*start..], *rate * scales.rate, splat(simd, 0.0));
+        for_lanes!(simd, result.len(), |at| {
+            let gradient = at.load(result) * scales.clip;
+            let first = at.load(mean).mul_add(BETAS[0], gradient * (1.0 - BETAS[0]));
+            let second = at.load(square).mul_add(BETAS[1], gradient * gradient * (1.0 - BETAS[1]));
+            // Moments of a rarely used weight would decay into subnormal numbers, on which some processors crawl.
+            at.store(mean, first.abs().simd_lt(1e-30).select(zero, first));
+            at.store(square, second.simd_lt(1e-30).select(zero, second));
+            at.store(result, at.load(weights) - first * rate / second.sqrt().mul_add(scales.deviation, scales.epsilon));
+        });
     }
 }

@@ -9,6 +9,7 @@ use burn::backend::{Autodiff, Flex};
 use burn::tensor::{Device, Int, Tensor, TensorData};
 
 use crate::Matrix;
+use crate::matrix::is_default;
 
 /// An operation on `N` tensors that the default device runs as one kernel each way.
 pub trait Fused<const N: usize>: Send + Sized + 'static {
@@ -22,28 +23,32 @@ pub trait Fused<const N: usize>: Send + Sized + 'static {
     fn backward(&self, inputs: &[Matrix; N], output: &Matrix, gradient: Matrix) -> [Option<Matrix>; N];
 
     fn apply(mut self, inputs: [Tensor<2>; N]) -> Output<Tensor<2>> {
-        let flex = Device::flex();
-        let device = inputs.iter().find(|input| input.is_autodiff()).unwrap_or(&inputs[0]).device();
-        if device.clone().without_autodiff() != flex {
+        let devices = inputs.each_ref().map(Tensor::device);
+        if !devices.iter().all(is_default) {
             return self.plain(inputs);
         }
-        let matrices = inputs.clone().map(Matrix::of);
-        let Output { value, carry } = self.forward(&matrices);
-        let carry = carry.map(|carry| carry.into_tensor(&flex));
-        if !device.is_autodiff() {
-            return Output { value: value.into_tensor(&flex), carry };
+        let untracked = |matrix: Matrix| Tensor::from_primitive::<Flex>(matrix.into_primitive());
+        if !devices.iter().any(Device::is_autodiff) {
+            let primitive =
+                |input: Tensor<2>| input.try_into_primitive::<Flex>().expect("the device is flex");
+            let Output { value, carry } =
+                self.forward(&inputs.map(|input| Matrix::from_primitive(&primitive(input))));
+            return Output { value: untracked(value), carry: carry.map(untracked) };
         }
-        let nodes = inputs.map(|input| {
+        let inputs = inputs.map(|input| {
             let tracked = input.autodiff().try_into_primitive::<Autodiff<Flex>>();
-            tracked.expect("fused operations run without gradient checkpointing").node()
+            tracked.expect("fused operations run without gradient checkpointing")
         });
+        let matrices = inputs.each_ref().map(|input| Matrix::from_primitive(input.primitive()));
+        let (Output { value, carry }, nodes) =
+            (self.forward(&matrices), inputs.each_ref().map(|input| input.node()));
         let primitive = value.clone().into_primitive();
         let node = Node { operation: self, inputs: matrices, output: value };
         let tracked = match node.prepare::<NoCheckpointing>(nodes).compute_bound().stateful() {
             OpsKind::Tracked(prepared) => prepared.finish((), primitive),
             OpsKind::UnTracked(prepared) => prepared.finish(primitive),
         };
-        Output { value: Tensor::from_primitive::<Autodiff<Flex>>(tracked), carry }
+        Output { value: Tensor::from_primitive::<Autodiff<Flex>>(tracked), carry: carry.map(untracked) }
     }
 }
 
@@ -82,7 +87,7 @@ impl<F: Fused<N>, const N: usize> Backward<Flex, N> for Node<F, N> {
     type State = ();
 
     fn backward(self, ops: Ops<(), N>, gradients: &mut Gradients, _: &mut Checkpointer) {
-        let gradient = Matrix::from_primitive(gradients.consume::<Flex>(&ops.node));
+        let gradient = Matrix::from_primitive(&gradients.consume::<Flex>(&ops.node));
         let of_inputs = self.operation.backward(&self.inputs, &self.output, gradient);
         for (parent, gradient) in ops.parents.into_iter().zip(of_inputs) {
             if let (Some(parent), Some(gradient)) = (parent, gradient) {
@@ -126,23 +131,43 @@ pub(crate) mod testing {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
-    use crate::init;
+    use crate::simd::testing::on_every_level;
+    use crate::{Precision, init};
 
     pub fn seeded(cases: u32) -> Config {
         Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
     }
 
-    pub fn assert_close(got: &Matrix, want: &Matrix, what: &str) {
+    pub fn assert_close(got: &Matrix, want: &Matrix, tolerance: f32, what: &str) {
         assert_eq!((got.rows(), got.columns()), (want.rows(), want.columns()), "{what}");
         let size = want.values().iter().fold(1.0_f32, |most, value| most.max(value.abs()));
         for (got, want) in got.values().iter().zip(want.values()) {
-            assert!((got - want).abs() <= 2e-4 * size, "{what}: {got}, not {want}");
+            assert!((got - want).abs() <= tolerance * size, "{what}: {got}, not {want}");
         }
     }
 
-    /// Holds the kernels to the plain definition on random inputs, of which the first `tracked` have
-    /// gradients.
+    /// Holds the kernels of every instruction set to the plain definition on random inputs, of which the
+    /// first `tracked` have gradients.
     pub fn assert_matches_plain<F: Fused<N>, const N: usize>(
+        operation: impl Fn() -> F,
+        shapes: [[usize; 2]; N],
+        tracked: usize,
+    ) {
+        assert_within(2e-4, operation, shapes, tracked);
+    }
+
+    /// The same in both precisions. A bfloat16 has eight significant bits.
+    pub fn assert_precisions_match_plain<F: Fused<N>, const N: usize>(
+        operation: impl Fn(Precision) -> F,
+        shapes: [[usize; 2]; N],
+        tracked: usize,
+    ) {
+        assert_matches_plain(|| operation(Precision::F32), shapes, tracked);
+        assert_within(2e-2, || operation(Precision::Auto), shapes, tracked);
+    }
+
+    fn assert_within<F: Fused<N>, const N: usize>(
+        tolerance: f32,
         operation: impl Fn() -> F,
         shapes: [[usize; 2]; N],
         tracked: usize,
@@ -152,10 +177,9 @@ pub(crate) mod testing {
             let mut stream = auxrl_core::seeds::stream(0, "test", &[index as u64]);
             init::normal(rows, columns, 0.5, &mut stream).into_tensor(&device)
         };
-        let results = [true, false].map(|fused| {
+        let results = |run: fn(F, [Tensor<2>; N]) -> Output<Tensor<2>>| {
             let inputs: [_; N] = std::array::from_fn(|i| random(shapes[i], i).set_require_grad(i < tracked));
-            let output =
-                if fused { operation().apply(inputs.clone()) } else { operation().plain(inputs.clone()) };
+            let output = run(operation(), inputs.clone());
             let gradients = (output.value.clone() * random(output.value.dims(), N)).sum().backward();
             let gradients = inputs[..tracked].iter().map(|input| input.grad(&gradients).unwrap());
             [output.value]
@@ -164,11 +188,15 @@ pub(crate) mod testing {
                 .chain(gradients)
                 .map(Matrix::of)
                 .collect::<Vec<_>>()
+        };
+        let want = results(|operation, inputs| operation.plain(inputs));
+        on_every_level(|| {
+            let got = results(F::apply);
+            assert_eq!(got.len(), want.len());
+            for (index, (got, want)) in got.iter().zip(&want).enumerate() {
+                assert_close(got, want, tolerance, &format!("result {index}"));
+            }
         });
-        assert_eq!(results[0].len(), results[1].len());
-        for (index, (got, want)) in results[0].iter().zip(&results[1]).enumerate() {
-            assert_close(got, want, &format!("result {index}"));
-        }
     }
 
     #[test]

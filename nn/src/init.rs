@@ -7,7 +7,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use crate::Matrix;
-use crate::math::{sum_pairs, vectorized};
+use crate::simd::*;
 
 pub fn normal(rows: usize, columns: usize, deviation: f32, stream: &mut Stream) -> Matrix {
     let values = (0..rows * columns).map(|_| deviation * stream.sample::<f32, _>(StandardNormal));
@@ -26,18 +26,25 @@ pub fn orthogonal(rows: usize, columns: usize, gain: f32, stream: &mut Stream) -
 
 vectorized! {
     /// The modified Gram-Schmidt process.
-    fn orthonormalize(vectors: &mut [f32], length: usize) {
+    fn orthonormalize<simd>(vectors: &mut [f32], length: usize) {
         for first in (0..vectors.len()).step_by(length) {
             let (done, rest) = vectors.split_at_mut(first);
             let vector = &mut rest[..length];
             for earlier in done.chunks(length) {
-                let overlap = sum_pairs(vector, earlier, |a, b| a * b);
+                let overlap = dot(simd, vector, earlier);
                 vector.iter_mut().zip(earlier).for_each(|(value, earlier)| *value -= overlap * earlier);
             }
-            let norm = sum_pairs(vector, vector, |a, b| a * b).sqrt();
+            let norm = dot(simd, vector, vector).sqrt();
             vector.iter_mut().for_each(|value| *value /= norm);
         }
     }
+}
+
+#[inline(always)]
+fn dot<S: Simd>(simd: S, left: &[f32], right: &[f32]) -> f32 {
+    let mut sum = splat(simd, 0.0);
+    for_lanes!(simd, left.len(), |at| { sum = at.load(left).mul_add(at.load(right), sum) });
+    sum.reduce_sum()
 }
 
 pub fn constant(rows: usize, columns: usize, value: f32) -> Matrix {
@@ -57,11 +64,13 @@ fn orthogonal_matrices_are_orthogonal_either_way_up() {
     crate::fused::testing::assert_close(
         &wide.view().times(wide.view().transposed(), crate::Precision::F32),
         &want,
+        1e-5,
         "rows",
     );
     crate::fused::testing::assert_close(
         &tall.view().transposed().times(tall.view(), crate::Precision::F32),
         &want,
+        1e-5,
         "columns",
     );
 }

@@ -4,11 +4,12 @@
 //! `s * steps + t` is step `t` of sequence `s`.
 
 mod adam;
+mod buffer;
 mod cores;
+mod distinct;
 mod encoder;
 pub mod fused;
 pub mod init;
-mod last_action;
 mod linear;
 pub mod math;
 mod matmul;
@@ -16,6 +17,10 @@ mod matrix;
 mod mission;
 mod network;
 mod norm;
+pub mod parallel;
+mod prepared;
+mod simd;
+mod softmax;
 mod view;
 mod weights;
 
@@ -26,4 +31,5 @@ pub use matmul::Precision;
 pub use matrix::Matrix;
 pub use mission::MissionKind;
 pub use network::{Network, NetworkConfig, Sequences, StandardNetwork};
+pub use softmax::Softmax;
 pub use weights::{Weight, Weights, WeightsError, trainable_count};

@@ -3,8 +3,9 @@ use burn::module::{Module, Param};
 use burn::tensor::{Tensor, activation};
 
 use crate::fused::{Fused, Output};
-use crate::math::{add, vectorized};
-use crate::matmul::{Finish, Packed, Precision};
+use crate::math::through_relu;
+use crate::matmul::{Packed, Precision, Start};
+use crate::simd::*;
 use crate::{Matrix, init};
 
 /// A linear layer that runs as one fused operation.
@@ -59,40 +60,31 @@ impl Fused<3> for Affine {
     }
 
     fn forward(&mut self, [input, weight, bias]: &[Matrix; 3]) -> Output<Matrix> {
-        let finish = Finish { bias: Some(bias.values()), relu: self.relu };
-        Packed::new(weight.view(), self.precision).product(input.view(), finish).into()
+        let weight = Packed::weights(weight, false, self.precision);
+        weight.product(input.view(), Start::Bias(bias.values()), self.relu).into()
     }
 
     fn backward(
         &self,
-        [input, weight, bias]: &[Matrix; 3],
+        [input, weight, _]: &[Matrix; 3],
         output: &Matrix,
         mut gradient: Matrix,
     ) -> [Option<Matrix>; 3] {
         if self.relu {
             mask_inactive(gradient.values_mut(), output.values());
         }
-        let mut of_bias = bias.zeros_like();
-        sum_rows(of_bias.values_mut(), gradient.values());
-        let of_weight = input.view().transposed().times(gradient.view(), self.precision);
-        [gradient.view().times(weight.view().transposed(), self.precision), of_weight, of_bias].map(Some)
+        let of_input =
+            Packed::weights(weight, true, self.precision).product(gradient.view(), Start::Zero, false);
+        let (gradient, of_bias) = Packed::with_sum(&gradient, self.precision);
+        [of_input, gradient.product(input.view().transposed(), Start::Zero, false), of_bias].map(Some)
     }
 }
 
 vectorized! {
-    /// Takes a gradient back through the rectifier that gave `output`.
-    pub(crate) fn mask_inactive(gradient: &mut [f32], output: &[f32]) {
-        for (gradient, &output) in gradient.iter_mut().zip(output) {
-            *gradient = if output > 0.0 { *gradient } else { 0.0 };
-        }
-    }
-}
-
-vectorized! {
-    pub(crate) fn sum_rows(total: &mut [f32], rows: &[f32]) {
-        for row in rows.chunks_exact(total.len()) {
-            add(total, row);
-        }
+    fn mask_inactive<simd>(gradient: &mut [f32], output: &[f32]) {
+        for_lanes!(simd, output.len(), |at| {
+            at.store(gradient, through_relu(simd, at.load(gradient), at.load(output)));
+        });
     }
 }
 

@@ -1,37 +1,50 @@
-use burn::backend::Flex;
-use burn::backend::TensorMetadata;
-use burn::backend::tensor::FloatTensor;
-use burn::tensor::{Device, Tensor, TensorData};
+use std::sync::Arc;
 
+use burn::backend::Flex;
+use burn::tensor::{Bytes, DType, Device, Tensor};
+use burn_flex::{FlexTensor, Layout};
+
+use crate::buffer::Buffer;
 use crate::matmul::View;
+use crate::simd::*;
 
 /// A row-major matrix in the processor's memory. It shares its storage with the tensor that it came from.
 #[derive(Clone, Debug)]
 pub struct Matrix {
-    storage: FloatTensor<Flex>,
+    storage: Arc<Bytes>,
     rows: usize,
     columns: usize,
 }
 
+/// Whether kernels run on this device.
+pub(crate) fn is_default(device: &Device) -> bool {
+    device.clone().without_autodiff() == Device::flex()
+}
+
 impl Matrix {
     pub fn new(values: Vec<f32>, rows: usize, columns: usize) -> Self {
-        Self {
-            storage: FloatTensor::<Flex>::from_data(TensorData::new(values, [rows, columns])),
-            rows,
-            columns,
-        }
+        assert_eq!(values.len(), rows * columns, "the values do not fill the matrix");
+        Self { storage: Arc::new(Bytes::from_elems(values)), rows, columns }
     }
 
     pub fn zeros(rows: usize, columns: usize) -> Self {
-        Self::new(vec![0.0; rows * columns], rows, columns)
+        Self::in_buffer(Buffer::zeros(rows * columns), rows, columns)
+    }
+
+    /// Holds left-over numbers, for a kernel that writes all of it.
+    pub(crate) fn stale(rows: usize, columns: usize) -> Self {
+        Self::in_buffer(Buffer::stale(rows * columns), rows, columns)
+    }
+
+    fn in_buffer(buffer: Buffer, rows: usize, columns: usize) -> Self {
+        Self { storage: Arc::new(buffer.into_bytes()), rows, columns }
     }
 
     /// The values of a tensor on any device. Its last dimension becomes the columns.
     pub fn of<const D: usize>(tensor: Tensor<D>) -> Self {
-        let tensor = tensor.without_autodiff();
-        Self::from_primitive(match tensor.device() == Device::flex() {
-            true => tensor.try_into_primitive::<Flex>().expect("the device is flex"),
-            false => FloatTensor::<Flex>::from_data(tensor.into_data_as::<f32>()),
+        Self::from_primitive(&match is_default(&tensor.device()) {
+            true => tensor.without_autodiff().try_into_primitive::<Flex>().expect("the device is flex"),
+            false => FlexTensor::from_data(tensor.into_data_as::<f32>()),
         })
     }
 
@@ -41,20 +54,26 @@ impl Matrix {
     }
 
     pub(crate) fn into_shape<const D: usize>(self, shape: [usize; D], device: &Device) -> Tensor<D> {
-        let reshaped =
-            <Flex as burn::backend::ops::FloatTensorOps<Flex>>::float_reshape(self.storage, shape.into());
-        let tensor = Tensor::from_primitive::<Flex>(reshaped).to_device(device);
+        let tensor = FlexTensor::from_arc(self.storage, Layout::contiguous(shape.into()), DType::F32);
+        let tensor = Tensor::from_primitive::<Flex>(tensor);
+        let tensor = if is_default(device) { tensor } else { tensor.to_device(device) };
         if device.is_autodiff() { tensor.autodiff() } else { tensor }
     }
 
-    pub(crate) fn from_primitive(tensor: FloatTensor<Flex>) -> Self {
-        let shape = tensor.shape();
-        let (&columns, leading) = shape.split_last().expect("a tensor has a dimension");
-        Self { storage: tensor.to_contiguous(), rows: leading.iter().product(), columns }
+    pub(crate) fn from_primitive(tensor: &FlexTensor) -> Self {
+        assert_eq!(tensor.dtype(), DType::F32, "tensors must hold 32-bit floats");
+        let (&columns, leading) = tensor.layout().shape().split_last().expect("a tensor has a dimension");
+        let rows = leading.iter().product();
+        let is_whole = tensor.is_contiguous() && tensor.bytes().len() == rows * columns * size_of::<f32>();
+        Self {
+            storage: if is_whole { tensor.data_arc() } else { tensor.to_contiguous().data_arc() },
+            rows,
+            columns,
+        }
     }
 
-    pub(crate) fn into_primitive(self) -> FloatTensor<Flex> {
-        self.storage
+    pub(crate) fn into_primitive(self) -> FlexTensor {
+        FlexTensor::from_arc(self.storage, Layout::contiguous([self.rows, self.columns].into()), DType::F32)
     }
 
     pub fn rows(&self) -> usize {
@@ -67,22 +86,41 @@ impl Matrix {
 
     pub fn values(&self) -> &[f32] {
         // An empty buffer need not be aligned for floats.
-        if self.rows * self.columns == 0 { &[] } else { self.storage.storage() }
+        if self.rows * self.columns == 0 { &[] } else { bytemuck::cast_slice(&self.storage) }
     }
 
     /// Copies the storage first if it is shared.
     pub fn values_mut(&mut self) -> &mut [f32] {
-        if self.rows * self.columns == 0 { &mut [] } else { self.storage.storage_mut() }
+        let bytes: &mut [u8] = &mut *Arc::make_mut(&mut self.storage);
+        if bytes.is_empty() { &mut [] } else { bytemuck::cast_slice_mut(bytes) }
     }
 
     pub fn row(&self, row: usize) -> &[f32] {
         &self.values()[row * self.columns..][..self.columns]
     }
 
+    /// The values, cut into rows of a length that the compiler can see.
+    pub(crate) fn rows_of<const N: usize>(&self) -> &[[f32; N]] {
+        self.values().as_chunks().0
+    }
+
+    pub(crate) fn rows_of_mut<const N: usize>(&mut self) -> &mut [[f32; N]] {
+        self.values_mut().as_chunks_mut().0
+    }
+
     pub fn select(&self, rows: &[usize]) -> Self {
-        let mut values = Vec::with_capacity(rows.len() * self.columns);
-        rows.iter().for_each(|&row| values.extend_from_slice(self.row(row)));
-        Self::new(values, rows.len(), self.columns)
+        let (mut selected, values, width) =
+            (Self::stale(rows.len(), self.columns), self.values(), self.columns);
+        for (to, &row) in selected.values_mut().chunks_mut(width.max(1)).zip(rows) {
+            to.copy_from_slice(&values[row * width..][..width]);
+        }
+        selected
+    }
+
+    pub fn transposed(&self) -> Self {
+        let mut transposed = Self::stale(self.columns, self.rows);
+        transpose_into(self.values(), self.rows, self.columns, transposed.values_mut());
+        transposed
     }
 
     /// The same rows, cut or padded with zeros to this many columns.
@@ -90,9 +128,10 @@ impl Matrix {
         if columns == self.columns {
             return self.clone();
         }
-        let (mut resized, kept) = (Self::zeros(self.rows, columns), columns.min(self.columns));
+        let (mut resized, kept) = (Self::stale(self.rows, columns), columns.min(self.columns));
         for (to, from) in resized.values_mut().chunks_mut(columns).zip(self.values().chunks(self.columns)) {
             to[..kept].copy_from_slice(&from[..kept]);
+            to[kept..].fill(0.0);
         }
         resized
     }
@@ -101,7 +140,44 @@ impl Matrix {
         Self::zeros(self.rows, self.columns)
     }
 
+    pub(crate) fn stale_like(&self) -> Self {
+        Self::stale(self.rows, self.columns)
+    }
+
+    pub(crate) fn storage(&self) -> &Arc<Bytes> {
+        &self.storage
+    }
+
     pub(crate) fn view(&self) -> View<'_> {
         View::new(self.values(), self.rows, self.columns, self.columns)
     }
+}
+
+vectorized! {
+    fn transpose_into<simd>(values: &[f32], rows: usize, columns: usize, out: &mut [f32]) {
+        for_lanes!(simd, rows, |down| {
+            for left in (0..columns).step_by(lanes(simd)) {
+                let mut square = [splat(simd, 0.0); MAX_LANES];
+                // What this reads past the end of a row is never written out.
+                for (row, vector) in square[..down.count].iter_mut().enumerate() {
+                    *vector = load(simd, &values[(down.start + row) * columns + left..]);
+                }
+                transpose::<S>(&mut square);
+                for (out, &vector) in out[left * rows..].chunks_exact_mut(rows).zip(&square[..lanes(simd)]) {
+                    down.store(out, vector);
+                }
+            }
+        });
+    }
+}
+
+#[test]
+fn transposing_swaps_rows_and_columns() {
+    testing::on_every_level(|| {
+        for (rows, columns) in [(0, 3), (1, 1), (5, 40), (35, 16), (33, 7)] {
+            let matrix = Matrix::new((0..rows * columns).map(|index| index as f32).collect(), rows, columns);
+            let want = (0..rows * columns).map(|index| (index % rows * columns + index / rows) as f32);
+            assert_eq!(matrix.transposed().values(), want.collect::<Vec<_>>());
+        }
+    });
 }

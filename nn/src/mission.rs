@@ -6,8 +6,12 @@ use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 
 use crate::fused::{Fused, Output, indices};
-use crate::math::vectorized;
+use crate::simd::*;
+use crate::view::PART_WIDTH;
 use crate::{Matrix, init};
+
+/// A scale and a shift for each number of a cell's embedding.
+const MISSION_WIDTH: usize = 2 * PART_WIDTH;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MissionKind {
@@ -24,10 +28,10 @@ pub struct MissionEncoder {
 }
 
 impl MissionEncoder {
-    pub fn new(kind: MissionKind, space: SymbolicSpace, width: usize, stream: &mut Stream) -> Self {
-        let words = init::parameter(init::normal(space.vocabulary, width, 0.2, stream));
+    pub fn new(kind: MissionKind, space: SymbolicSpace, stream: &mut Stream) -> Self {
+        let words = init::parameter(init::normal(space.vocabulary, MISSION_WIDTH, 0.2, stream));
         let positions = (kind == MissionKind::Ordered)
-            .then(|| init::parameter(init::normal(space.max_words, width, 1.0, stream)));
+            .then(|| init::parameter(init::normal(space.max_words, MISSION_WIDTH, 1.0, stream)));
         Self { words, positions }
     }
 
@@ -35,15 +39,13 @@ impl MissionEncoder {
     pub fn forward(&self, missions: &[&[u8]]) -> Tensor<2> {
         let length = |words: &[u8]| words.iter().position(|&word| word == 0).unwrap_or(words.len());
         let longest = missions.iter().map(|words| length(words)).fold(1, usize::max);
-        let sum = WordSum {
-            words: missions.iter().flat_map(|words| &words[..longest]).copied().collect(),
-            longest,
-        };
+        let mut words = Vec::with_capacity(missions.len() * longest);
+        missions.iter().for_each(|mission| words.extend_from_slice(&mission[..longest]));
         let positions = match &self.positions {
             Some(positions) => positions.val(),
-            None => Tensor::ones([longest, self.words.dims()[1]], &self.words.device()),
+            None => init::constant(longest, MISSION_WIDTH, 1.0).into_tensor(&self.words.device()),
         };
-        sum.apply([self.words.val(), positions]).value
+        WordSum { words, longest }.apply([self.words.val(), positions]).value
     }
 }
 
@@ -64,42 +66,46 @@ impl Fused<2> for WordSum {
         placed.sum_dim(1).reshape([missions, width]).into()
     }
 
-    fn forward(&mut self, [embeddings, positions]: &[Matrix; 2]) -> Output<Matrix> {
-        let mut output = Matrix::zeros(self.words.len() / self.longest, embeddings.columns());
-        forward(self, embeddings.values(), positions.values(), embeddings.columns(), output.values_mut());
+    fn forward(&mut self, inputs: &[Matrix; 2]) -> Output<Matrix> {
+        let mut output = Matrix::stale(self.words.len() / self.longest, MISSION_WIDTH);
+        forward(self, inputs.each_ref().map(Matrix::rows_of), output.rows_of_mut());
         output.into()
     }
 
     fn backward(&self, inputs: &[Matrix; 2], _: &Matrix, gradient: Matrix) -> [Option<Matrix>; 2] {
-        let [mut of_embeddings, mut of_positions] = inputs.each_ref().map(Matrix::zeros_like);
-        backward(self, inputs, &gradient, of_embeddings.values_mut(), of_positions.values_mut());
-        [Some(of_embeddings), Some(of_positions)]
+        let mut gradients = inputs.each_ref().map(Matrix::zeros_like);
+        let inputs = inputs.each_ref().map(Matrix::rows_of);
+        backward(self, inputs, gradient.rows_of(), gradients.each_mut().map(Matrix::rows_of_mut));
+        gradients.map(Some)
     }
 }
 
-#[inline(always)]
-fn add_product(total: &mut [f32], left: &[f32], right: &[f32]) {
-    total.iter_mut().zip(left.iter().zip(right)).for_each(|(total, (left, right))| *total += left * right);
-}
+type Row = [f32; MISSION_WIDTH];
 
 vectorized! {
-    fn forward(sum: &WordSum, embeddings: &[f32], positions: &[f32], width: usize, output: &mut [f32]) {
-        for (words, output) in sum.words.chunks(sum.longest).zip(output.chunks_mut(width)) {
-            for (position, &word) in words.iter().enumerate().filter(|&(_, &word)| word != 0) {
-                add_product(output, &embeddings[usize::from(word) * width..], &positions[position * width..]);
+    fn forward<simd>(sum: &WordSum, inputs: [&[Row]; 2], output: &mut [Row]) {
+        let [embeddings, positions] = inputs;
+        for (words, output) in sum.words.chunks(sum.longest).zip(output) {
+            let mut total = [0.0; MISSION_WIDTH];
+            for (&word, position) in words.iter().zip(positions).filter(|&(&word, _)| word != 0) {
+                let embedding = &embeddings[usize::from(word)];
+                for_lanes!(simd, MISSION_WIDTH, |at| { at.add_to(&mut total, at.load(embedding) * at.load(position)) });
             }
+            *output = total;
         }
     }
 }
 
 vectorized! {
-    fn backward(sum: &WordSum, inputs: &[Matrix; 2], gradient: &Matrix, of_embeddings: &mut [f32], of_positions: &mut [f32]) {
-        let ([embeddings, positions], width) = (inputs.each_ref().map(Matrix::values), gradient.columns());
-        for (words, gradient) in sum.words.chunks(sum.longest).zip(gradient.values().chunks(width)) {
+    fn backward<simd>(sum: &WordSum, inputs: [&[Row]; 2], gradient: &[Row], gradients: [&mut [Row]; 2]) {
+        let ([embeddings, positions], [of_embeddings, of_positions]) = (inputs, gradients);
+        for (words, gradient) in sum.words.chunks(sum.longest).zip(gradient) {
             for (position, &word) in words.iter().enumerate().filter(|&(_, &word)| word != 0) {
-                let (word, position) = (usize::from(word) * width, position * width);
-                add_product(&mut of_embeddings[word..], gradient, &positions[position..]);
-                add_product(&mut of_positions[position..], gradient, &embeddings[word..]);
+                let word = usize::from(word);
+                for_lanes!(simd, MISSION_WIDTH, |at| {
+                    at.add_to(&mut of_embeddings[word], at.load(gradient) * at.load(&positions[position]));
+                    at.add_to(&mut of_positions[position], at.load(gradient) * at.load(&embeddings[word]));
+                });
             }
         }
     }
@@ -112,7 +118,7 @@ mod tests {
     #[test]
     fn the_sum_matches_its_definition() {
         let sum = || WordSum { words: vec![1, 4, 4, 2, 0, 0, 0, 0, 0], longest: 3 };
-        crate::fused::testing::assert_matches_plain(sum, [[5, 20], [4, 20]], 2);
+        crate::fused::testing::assert_matches_plain(sum, [[5, MISSION_WIDTH], [4, MISSION_WIDTH]], 2);
     }
 
     #[test]
@@ -120,7 +126,7 @@ mod tests {
         let space =
             SymbolicSpace { shape: [1, 1], parts: [1; 3], vocabulary: 4, max_words: 3, backdrops: &[0; 256] };
         for (kind, differ) in [(MissionKind::Ordered, true), (MissionKind::Bag, false)] {
-            let encoder = MissionEncoder::new(kind, space, 8, &mut auxrl_core::seeds::stream(0, "test", &[]));
+            let encoder = MissionEncoder::new(kind, space, &mut auxrl_core::seeds::stream(0, "test", &[]));
             let encoded = Matrix::of(encoder.forward(&[&[1, 2, 0], &[2, 1, 0]]));
             assert_eq!(encoded.row(0) != encoded.row(1), differ);
         }

@@ -4,7 +4,9 @@ use burn::module::{Module, ModuleDisplay};
 use burn::tensor::Tensor;
 
 use crate::cores::{Core, CoreKind};
+use crate::distinct::Spread;
 use crate::encoder::Encoder;
+use crate::fused::Fused;
 use crate::{Linear, MissionKind, Precision};
 
 /// Sequences of equal length, one after another.
@@ -28,6 +30,11 @@ pub trait Network: Module + ModuleDisplay + Sync {
     /// they get a learning rate of their own.
     fn is_embedding(_name: &str) -> bool {
         false
+    }
+
+    /// That of the layers that read the features.
+    fn precision(&self) -> Precision {
+        Precision::F32
     }
 
     /// Takes the memory before each sequence, `[sequences, memory_size]`. Gives the features of each frame,
@@ -79,16 +86,20 @@ impl Network for StandardNetwork {
         self.core.as_ref().map_or(0, Core::memory_size)
     }
 
+    fn precision(&self) -> Precision {
+        self.hidden.precision
+    }
+
     fn is_embedding(name: &str) -> bool {
         name.starts_with("encoder.symbols.") || name.starts_with("encoder.last_action.")
     }
 
     fn forward(&self, input: Sequences, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
-        let encoded = self.encoder.forward(input);
-        let (remembered, memory) = match &self.core {
-            Some(core) => core.forward(encoded, input, memory),
-            None => (encoded, memory),
+        let (encoded, rows) = self.encoder.forward(input);
+        let Some(core) = &self.core else {
+            return (Spread(rows).apply([self.hidden.forward_relu(encoded)]).value, memory);
         };
+        let (remembered, memory) = core.forward(encoded, rows, input, memory);
         (self.hidden.forward_relu(remembered), memory)
     }
 }

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use auxrl_aux::{ExtraInfoCollector, HeadSpecs, LabelSource};
 use auxrl_core::{Env, EnvSpec, Observations, Value, seeds};
-use auxrl_nn::math::Softmax;
-use auxrl_nn::{Matrix, Network};
+use auxrl_nn::{Matrix, Network, Softmax};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use crate::episode::{Episode, Sight};
+use crate::time::{Stopwatch, TimeSpent};
 use crate::{Agent, Frame, PpoConfig, PpoError, Rollout};
 
 pub struct Actor {
@@ -58,59 +58,75 @@ impl Actor {
         }
     }
 
-    pub fn collect<N: Network>(&mut self, agent: &Agent<N>, update: u64) -> Result<Rollout, PpoError> {
-        let (steps, actions, rows) =
-            (self.config.steps, agent.actions(), self.envs.len() * self.config.steps);
+    /// Also gives the seconds spent on stepping and on labels.
+    pub fn collect<N: Network>(
+        &mut self,
+        agent: &Agent<N>,
+        update: u64,
+        predict: bool,
+    ) -> Result<(Rollout, TimeSpent), PpoError> {
+        let (steps, actions, count) = (self.config.steps, agent.actions(), self.envs.len());
         let stream = |env: usize| seeds::stream(self.config.seed, "actions", &[env as u64, update]);
         let mut streams: Vec<_> = self.envs.clone().map(stream).collect();
-        let (first_memory, heads) = (self.memory.clone(), agent.aux.joined());
+        let (first_memory, rows) = (self.memory.clone(), count * steps);
         let mut observations = Observations::zeros(self.spec.observation, rows);
         let (mut last_actions, mut frames, mut episodes) =
             (vec![None; rows], vec![Frame::default(); rows], Vec::new());
+        let (mut watch, mut time) = (Stopwatch::start(), TimeSpent::default());
         for step in 0..steps {
             let sight = Sight::of(self.episodes.iter(), self.spec.observation)?;
+            time.stepping += watch.lap();
             let output = agent.forward(sight.sequences(), &self.memory);
             self.memory = Matrix::of(output.memory);
-            self.collector.record(step, &Labels(&self.episodes), &heads(output.features))?;
-
-            let outputs = Matrix::of(output.actor_critic);
-            let policy = Softmax::of(&outputs, 0..actions);
-            let (mut ended, mut cut) = (Vec::new(), Vec::new());
-            for (env, episode) in self.episodes.iter_mut().enumerate() {
-                let (row, outputs) = (env * steps + step, outputs.row(env));
-                let action = sample(policy.row(env), streams[env].random());
-                let result = episode.step(action)?;
+            let outputs = Matrix::of(output.actor_critic).transposed();
+            let (logits, values) = outputs.values().split_at(actions * count);
+            let policy = Softmax::of(logits, count);
+            let chosen = sample(policy.probabilities(), streams.iter_mut().map(RngExt::random).collect());
+            for (env, &action) in chosen.iter().enumerate() {
+                let (row, action) = (env * steps + step, action as usize);
                 observations.copy_from(row, &sight.observations, env..env + 1);
                 last_actions[row] = sight.last_actions[env];
-                frames[row] = Frame {
-                    action,
-                    log_probability: outputs[action] - policy.log_normalizer(env),
-                    value: outputs[actions],
-                    reward: result.reward,
-                    ends_episode: result.ends_episode(),
-                    advantage: 0.0,
-                };
+                let log_probability = logits[action * count + env] - policy.log_normalizers()[env];
+                frames[row] = Frame { action, log_probability, value: values[env], ..Frame::default() };
+            }
+            let predictions = predict.then(|| agent.aux.forward(output.features));
+            watch.lap();
+            match predictions {
+                Some(predictions) => self.collector.record(step, &Labels(&self.episodes), &predictions)?,
+                None => self.collector.record_labels(step, &Labels(&self.episodes))?,
+            }
+            time.labels += watch.lap();
+
+            let (mut ended, mut cut) = (Vec::new(), Vec::new());
+            for (env, episode) in self.episodes.iter_mut().enumerate() {
+                let frame = &mut frames[env * steps + step];
+                let result = episode.step(frame.action)?;
+                (frame.reward, frame.ends_episode) = (result.reward, result.ends_episode());
                 ended.extend(result.ends_episode().then_some(env));
                 cut.extend(
                     (result.truncated && !result.terminated && !self.spec.limit_ends_task).then_some(env),
                 );
             }
+            time.stepping += watch.lap();
             self.collector.record_after(step, &Labels(&self.episodes))?;
+            time.labels += watch.lap();
 
             for (&env, value) in cut.iter().zip(self.values(agent, &cut)?) {
                 frames[env * steps + step].reward += self.config.discount * value;
             }
+            watch.lap();
             for env in ended {
                 episodes.push((self.envs.start + env, self.episodes[env].result()));
                 self.restart(env, self.finished[env] + 1);
             }
         }
+        time.stepping += watch.lap();
         let labels = self.collector.finish()?;
         let mut rollout =
             Rollout { steps, observations, last_actions, memory: first_memory, frames, labels, episodes };
-        let all: Vec<usize> = (0..self.envs.len()).collect();
+        let all: Vec<usize> = (0..count).collect();
         rollout.estimate_advantages(self.values(agent, &all)?.into_iter(), &self.config);
-        Ok(rollout)
+        Ok((rollout, time))
     }
 
     /// The value of the current observation of each of `envs`. Memory stays as it is.
@@ -160,13 +176,17 @@ impl Actor {
     }
 }
 
-/// The action in whose share of the unit interval `draw` falls.
-fn sample(probabilities: &[f32], draw: f32) -> usize {
-    let ends = probabilities[..probabilities.len() - 1].iter().scan(0.0, |end, probability| {
-        *end += probability;
-        Some(*end)
-    });
-    ends.filter(|&end| end <= draw).count()
+/// For each environment, the action in whose share of the unit interval its draw falls. `probabilities` has a
+/// row for each action.
+fn sample(probabilities: &[f32], mut draws: Vec<f32>) -> Vec<u32> {
+    let mut actions = vec![0; draws.len()];
+    for probabilities in probabilities[..probabilities.len() - draws.len()].chunks(draws.len()) {
+        for ((action, draw), probability) in actions.iter_mut().zip(&mut draws).zip(probabilities) {
+            *draw -= probability;
+            *action += u32::from(*draw >= 0.0);
+        }
+    }
+    actions
 }
 
 /// Asks the environments for a label only when a head wants it.

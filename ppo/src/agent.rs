@@ -24,8 +24,9 @@ pub(crate) struct Forward {
 impl<N: Network> Agent<N> {
     pub fn new(network: N, actions: usize, heads: &HeadSpecs, seed: u64) -> Self {
         let features = network.feature_size();
+        let stream = &mut seeds::stream(seed, "actor critic", &[]);
         let actor_critic =
-            Linear::new(features, actions + 1, 0.01, &mut seeds::stream(seed, "actor critic", &[]));
+            Linear { precision: network.precision(), ..Linear::new(features, actions + 1, 0.01, stream) };
         Self { network: network.valid(), actor_critic, aux: Heads::new(heads, features, seed) }
     }
 

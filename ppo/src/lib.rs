@@ -11,6 +11,7 @@ mod evaluate;
 mod objective;
 mod player;
 mod rollout;
+mod time;
 mod trainer;
 mod update;
 
@@ -20,6 +21,7 @@ pub use episode::EpisodeResult;
 pub use evaluate::{Score, evaluate};
 pub use player::{Decision, Player};
 pub use rollout::{Frame, Rollout};
+pub use time::TimeSpent;
 pub use trainer::{Ppo, PpoState};
 
 #[derive(Debug, thiserror::Error)]

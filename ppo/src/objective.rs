@@ -1,8 +1,7 @@
 //! PPO's loss: the clipped objective, the value's squared error and the entropy bonus.
 
 use auxrl_core::Metrics;
-use auxrl_nn::math::Softmax;
-use auxrl_nn::{Matrix, fused};
+use auxrl_nn::{Matrix, Softmax, fused};
 use burn::tensor::Tensor;
 
 use crate::advantage::Normalizer;
@@ -33,31 +32,26 @@ impl Objective {
     /// same pass.
     pub fn loss(&mut self, actor_critic: Tensor<2>, frames: &[Frame], total: usize) -> Tensor<1> {
         let (PpoConfig { clip, value_coef, .. }, entropy_coef) = (self.config, self.entropy_coef);
-        let outputs = Matrix::of(actor_critic.clone());
-        let (actions, share) = (outputs.columns() - 1, 1.0 / total as f32);
-        let (softmax, mut gradient, mut loss) =
-            (Softmax::of(&outputs, 0..actions), outputs.zeros_like(), 0.0);
-        let rows = outputs.values().chunks(actions + 1).zip(gradient.values_mut().chunks_mut(actions + 1));
-        for (row, (frame, (outputs, gradient))) in frames.iter().zip(rows).enumerate() {
-            let (probabilities, log_normalizer) = (softmax.row(row), softmax.log_normalizer(row));
-            let log_probability = |action: usize| outputs[action] - log_normalizer;
-            let entropy =
-                -(0..actions).map(|action| probabilities[action] * log_probability(action)).sum::<f32>();
-
-            let log_ratio = log_probability(frame.action) - frame.log_probability;
+        let (outputs, rows, share) =
+            (Matrix::of(actor_critic.clone()).transposed(), frames.len(), 1.0 / total as f32);
+        let (logits, values) = outputs.values().split_at(outputs.values().len() - rows);
+        let (softmax, mut gradient, mut loss) = (Softmax::of(logits, rows), outputs.zeros_like(), 0.0);
+        let (of_logits, of_values) = gradient.values_mut().split_at_mut(logits.len());
+        // For each frame, the part of a logit's gradient, over its probability, that all actions share.
+        let mut common = vec![0.0; rows];
+        for (row, frame) in frames.iter().enumerate() {
+            let (taken, log_normalizer, entropy) =
+                (frame.action * rows + row, softmax.log_normalizers()[row], softmax.entropies()[row]);
+            let log_ratio = logits[taken] - log_normalizer - frame.log_probability;
             let (ratio, advantage) = (log_ratio.exp(), self.normalizer.apply(frame.advantage));
             let (gain, clipped_gain) = (ratio * advantage, ratio.clamp(1.0 - clip, 1.0 + clip) * advantage);
             let (policy_loss, pull) = if clipped_gain < gain { (-clipped_gain, 0.0) } else { (-gain, gain) };
-            let error = outputs[actions] - frame.value_target();
+            let error = values[row] - frame.value_target();
             loss += policy_loss + value_coef * error * error - entropy_coef * entropy;
 
-            for action in 0..actions {
-                gradient[action] = share
-                    * probabilities[action]
-                    * (pull + entropy_coef * (log_probability(action) + entropy));
-            }
-            gradient[frame.action] -= share * pull;
-            gradient[actions] = share * 2.0 * value_coef * error;
+            common[row] = pull + entropy_coef * (entropy - log_normalizer);
+            of_logits[taken] = -share * pull;
+            of_values[row] = share * 2.0 * value_coef * error;
 
             let figures = [
                 policy_loss,
@@ -68,8 +62,17 @@ impl Objective {
             ];
             self.sums.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += f64::from(figure));
         }
-        self.frames += frames.len();
-        fused::loss(actor_critic, share * loss, gradient)
+        for (of_logits, (logits, chances)) in
+            of_logits.chunks_mut(rows).zip(logits.chunks(rows).zip(softmax.probabilities().chunks(rows)))
+        {
+            for ((of_logit, common), (logit, chance)) in
+                of_logits.iter_mut().zip(&common).zip(logits.iter().zip(chances))
+            {
+                *of_logit += share * chance * (common + entropy_coef * logit);
+            }
+        }
+        self.frames += rows;
+        fused::loss(actor_critic, share * loss, gradient.transposed())
     }
 
     pub fn merge(&mut self, other: &Self) {

@@ -56,7 +56,7 @@ impl Rollout {
         let own = shard.start * self.steps..shard.end * self.steps;
         Self {
             steps: self.steps,
-            observations: self.observations.select(&rows[own.clone()]),
+            observations: self.observations.select(&minibatch[shard.clone()], self.steps),
             last_actions: rows[own.clone()].iter().map(|&row| self.last_actions[row]).collect(),
             memory: self.memory.select(&minibatch[shard]),
             frames: rows[own.clone()].iter().map(|&row| self.frames[row]).collect(),

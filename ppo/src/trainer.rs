@@ -1,9 +1,9 @@
 use auxrl_core::{Env, Metrics, split_evenly};
-use auxrl_nn::{Adam, Network, Weights};
-use rayon::prelude::*;
+use auxrl_nn::{Adam, Network, Weights, parallel};
 use serde::{Deserialize, Serialize};
 
 use crate::actor::{Actor, EnvState};
+use crate::time::{Stopwatch, TimeSpent};
 use crate::update::{minibatches, update};
 use crate::{Agent, PpoConfig, PpoError, Rollout};
 
@@ -14,6 +14,7 @@ pub struct Ppo<N: Network> {
     adam: Adam,
     actors: Vec<Actor>,
     updates: u64,
+    time: TimeSpent,
 }
 
 /// All that it takes to continue training exactly, between an update and the next rollout.
@@ -36,7 +37,14 @@ impl<N: Network> Ppo<N> {
         let actor =
             |envs| Actor::new(&make_env, envs, agent.aux.specs(), agent.network.memory_size(), &config);
         let actors = split_evenly(config.envs, config.shards).into_iter().map(actor).collect();
-        Ok(Self { agent, config, adam: Adam::new(config.adam_epsilon), actors, updates: 0 })
+        Ok(Self {
+            agent,
+            config,
+            adam: Adam::new(config.adam_epsilon),
+            actors,
+            updates: 0,
+            time: TimeSpent::default(),
+        })
     }
 
     /// The frames learnt from so far.
@@ -44,18 +52,42 @@ impl<N: Network> Ppo<N> {
         self.updates * self.config.frames_per_update()
     }
 
+    /// The update needs only the labels, so this does not run the heads.
     pub fn collect(&mut self) -> Result<Rollout, PpoError> {
-        let parts: Vec<_> =
-            self.actors.par_iter_mut().map(|actor| actor.collect(&self.agent, self.updates)).collect();
-        Ok(Rollout::join(parts.into_iter().collect::<Result<_, _>>()?))
+        self.roll_out(false)
+    }
+
+    /// The same rollout, with what the heads predicted while acting.
+    pub fn collect_with_predictions(&mut self) -> Result<Rollout, PpoError> {
+        self.roll_out(true)
+    }
+
+    fn roll_out(&mut self, predict: bool) -> Result<Rollout, PpoError> {
+        let (mut watch, threads) = (Stopwatch::start(), parallel::threads_for(self.actors.len()) as f64);
+        let collect = |actor: &mut Actor| actor.collect(&self.agent, self.updates, predict);
+        let (parts, waiting) = parallel::map(self.actors.iter_mut().collect(), collect);
+        let (parts, times): (_, Vec<TimeSpent>) = parts.into_iter().collect::<Result<_, _>>()?;
+        let rollout = Rollout::join(parts);
+        let mean = |part: fn(&TimeSpent) -> f64| times.iter().map(part).sum::<f64>() / threads;
+        let (stepping, labels) = (mean(|time| time.stepping), mean(|time| time.labels));
+        let acting = watch.lap() - stepping - labels - waiting;
+        self.time += TimeSpent { stepping, labels, acting, learning: 0.0, waiting };
+        Ok(rollout)
     }
 
     /// Learns from the latest rollout with the schedules at `progress`, from 0 to 1.
     pub fn update(&mut self, rollout: &Rollout, progress: f32) -> Result<Metrics, PpoError> {
-        let minibatches = minibatches(&self.config, self.updates);
-        let metrics = update(&mut self.agent, &mut self.adam, rollout, minibatches, progress, &self.config)?;
+        let (mut watch, minibatches) = (Stopwatch::start(), minibatches(&self.config, self.updates));
+        let (metrics, waiting) =
+            update(&mut self.agent, &mut self.adam, rollout, minibatches, progress, &self.config)?;
         self.updates += 1;
+        self.time += TimeSpent { learning: watch.lap() - waiting, waiting, ..TimeSpent::default() };
         Ok(metrics)
+    }
+
+    /// The time spent collecting and learning since the last call.
+    pub fn take_time(&mut self) -> TimeSpent {
+        std::mem::take(&mut self.time)
     }
 
     pub fn state(&self) -> PpoState {

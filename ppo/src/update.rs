@@ -2,9 +2,8 @@
 
 use auxrl_aux::SupervisedLossUpdater;
 use auxrl_core::{Metrics, seeds, split_evenly};
-use auxrl_nn::{Adam, Gradients, Network};
+use auxrl_nn::{Adam, Gradients, Network, parallel};
 use rand::seq::SliceRandom;
-use rayon::prelude::*;
 
 use crate::objective::Objective;
 use crate::{Agent, PpoConfig, PpoError, Rollout};
@@ -18,6 +17,7 @@ pub fn minibatches(config: &PpoConfig, update: u64) -> impl Iterator<Item = Vec<
     })
 }
 
+/// Gives the figures to log, and the seconds that a thread spent waiting for the others.
 pub fn update<N: Network>(
     agent: &mut Agent<N>,
     adam: &mut Adam,
@@ -25,26 +25,29 @@ pub fn update<N: Network>(
     minibatches: impl Iterator<Item = Vec<usize>>,
     progress: f32,
     config: &PpoConfig,
-) -> Result<Metrics, PpoError> {
+) -> Result<(Metrics, f64), PpoError> {
     agent.aux.adapt(&rollout.labels);
     let (mut objective, mut updater) =
         (Objective::new(config, progress, &rollout.frames), SupervisedLossUpdater::new(agent.aux.specs()));
     let mut shards = vec![(objective.clone(), updater.clone()); config.shards];
     let rate = config.rate(progress);
     let rate_of = |name: &str| rate * Agent::<N>::rate_scale(name, config);
-    let mut norms = Vec::new();
+    let (mut norms, mut waiting) = (Vec::new(), 0.0);
     for minibatch in minibatches {
-        let parts = shards.par_iter_mut().zip(split_evenly(minibatch.len(), config.shards));
-        let gradients = parts.map(|((objective, updater), part)| {
+        let parts = shards.iter_mut().zip(split_evenly(minibatch.len(), config.shards)).collect();
+        let (gradients, idle) = parallel::map(parts, |((objective, updater), part)| {
             let batch = rollout.select(&minibatch, part);
             Gradients::of(agent, |agent| {
                 let output = agent.forward(batch.sequences(), &batch.memory);
                 let ppo_loss =
                     objective.loss(output.actor_critic, &batch.frames, minibatch.len() * batch.steps);
-                ppo_loss + updater.loss(&agent.aux.forward(output.features), &batch.labels)
+                match agent.aux.specs().is_empty() {
+                    true => ppo_loss,
+                    false => ppo_loss + updater.loss(&agent.aux.forward(output.features), &batch.labels),
+                }
             })
         });
-        let gradients: Vec<Gradients> = gradients.collect();
+        waiting += idle;
         norms.push(adam.step(agent, gradients, rate_of, config.max_grad_norm)?);
     }
     for shard in &shards {
@@ -58,5 +61,5 @@ pub fn update<N: Network>(
         norms.iter().map(|&norm| f64::from(norm)).sum::<f64>() / norms.len() as f64,
     );
     metrics.insert("ppo/learning_rate".into(), rate.into());
-    Ok(metrics)
+    Ok((metrics, waiting))
 }

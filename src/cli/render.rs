@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use auxrl::aux::{HeadSpec, HeadSpecs, Timing};
 use auxrl::envs::{Action, Film, GridEnv, Level, Row, class_name};
-use auxrl::nn::Matrix;
-use auxrl::nn::math::{Softmax, argmax, sigmoid};
+use auxrl::nn::Softmax;
+use auxrl::nn::math::{argmax, sigmoid};
 use auxrl::{Config, Env, Experiment, Kind, Step, Value, parse_count, seeds, write_atomically};
 
 use super::script::{ACTIONS_HELP, Script, episode};
@@ -105,12 +105,9 @@ fn row(head: &HeadSpec, label: Value, outputs: Option<&[f32]>) -> Row {
     // The predicted value, and how sure the head is of a class.
     let predicted = outputs.map(|outputs| match head.kind {
         Kind::Binary => (f32::from(outputs[0] > 0.0), Some(sigmoid(outputs[0].abs()))),
-        Kind::Multiclass(classes) => {
+        Kind::Multiclass(_) => {
             let class = argmax(outputs);
-            (
-                class as f32,
-                Some(Softmax::of(&Matrix::new(outputs.into(), 1, classes), 0..classes).row(0)[class]),
-            )
+            (class as f32, Some(Softmax::of(outputs, 1).probabilities()[class]))
         }
         Kind::Continuous01 | Kind::Continuous(_) => (outputs[0], None),
     });

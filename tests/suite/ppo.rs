@@ -47,7 +47,7 @@ fn level() -> GridEnv {
 fn every_prediction_meets_its_own_steps_label() {
     let mut ppo = trainer(Counter::default, "step,step@next,taken", CoreKind::MinGru, sizes(3, 4));
     for steps in [[0.0, 1.0, 2.0, 0.0], [1.0, 2.0, 3.0, 4.0], [0.0, 1.0, 2.0, 0.0]] {
-        let rollout = ppo.collect().unwrap();
+        let rollout = ppo.collect_with_predictions().unwrap();
         let column = |head: &str, offset: f32| -> Vec<f32> {
             rollout.labels.labels(head).unwrap().iter().map(|label| label - offset).collect()
         };

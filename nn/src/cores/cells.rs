@@ -1,139 +1,196 @@
-//! One step of a GRU and of an LSTM, with gates in PyTorch's order and no bias on the recurrent side.
+//! One step of each core, as a definition and as arithmetic on vectors. Gates are in PyTorch's order, with no bias
+//! on the recurrent side.
 
 use burn::tensor::{Tensor, activation};
 
-use super::{blocks, parts, parts_mut};
-use crate::math::{sigmoid, tanh, vectorized};
+use crate::math::{sigmoids, tanh};
+use crate::simd::*;
 
-/// `gates` is the input's share of the gates, and `recurrent` the previous output's. A memory starts with
-/// the cell's output.
+/// The most gates, and the most parts of a memory, that any cell has.
+pub const MAX_GATES: usize = 4;
+pub const MAX_STATES: usize = 2;
+
+/// What a step starts from, or the gradient of that.
+#[derive(Clone, Copy)]
+pub struct Inputs<T> {
+    /// The input's share of the gates.
+    pub gates: [T; MAX_GATES],
+    /// The previous output's share.
+    pub recurrent: [T; MAX_GATES],
+    pub memory: [T; MAX_STATES],
+}
+
 pub trait Cell: Send + 'static {
-    fn plain(gates: Tensor<2>, recurrent: Tensor<2>, memory: Tensor<2>) -> Tensor<2>;
+    const GATES: usize;
+    const STATES: usize;
+    /// Whether the gates see the previous output, which is then the first part of the memory.
+    const RECURRENT: bool = true;
 
-    fn step(gates: &[f32], recurrent: &[f32], memory: &mut [f32]);
+    /// The output and the next memory.
+    fn plain(gates: Tensor<2>, recurrent: Tensor<2>, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>);
 
-    /// Moves `of_memory` back by a step, leaving out what flows through `recurrent`.
-    fn step_back(
-        gates: &[f32],
-        recurrent: &[f32],
-        before: &[f32],
-        of_memory: &mut [f32],
-        of_gates: &mut [f32],
-        of_recurrent: &mut [f32],
-    );
+    fn step<S: Simd>(simd: S, inputs: Inputs<Vector<S>>) -> (Vector<S>, [Vector<S>; MAX_STATES]);
+
+    /// The gates are worked out again, which costs less than storing them.
+    fn step_back<S: Simd>(
+        simd: S,
+        inputs: Inputs<Vector<S>>,
+        of_output: Vector<S>,
+        of_memory: [Vector<S>; MAX_STATES],
+    ) -> Inputs<Vector<S>>;
+}
+
+/// Cuts the columns of a tensor into equal blocks.
+fn blocks<const N: usize>(tensor: Tensor<2>) -> [Tensor<2>; N] {
+    let width = tensor.dims()[1] / N;
+    std::array::from_fn(|block| tensor.clone().narrow(1, block * width, width))
+}
+
+/// The slope of a sigmoid that gave `value`.
+#[inline(always)]
+fn slope<S: Simd>(value: Vector<S>) -> Vector<S> {
+    (-value).mul_add(value, value)
+}
+
+/// The slope of a hyperbolic tangent that gave `value`.
+#[inline(always)]
+fn tanh_slope<S: Simd>(value: Vector<S>) -> Vector<S> {
+    (-value).mul_add(value, 1.0)
+}
+
+/// The minimal GRU, with an output gate. Its gates are the candidate, the update and the output.
+pub struct MinGru;
+
+impl Cell for MinGru {
+    const GATES: usize = 3;
+    const STATES: usize = 1;
+    const RECURRENT: bool = false;
+
+    fn plain(gates: Tensor<2>, _: Tensor<2>, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
+        let [candidate, update, show] = blocks(gates);
+        let memory = memory.clone() + activation::sigmoid(update) * (candidate - memory);
+        (memory.clone() * activation::sigmoid(show), memory)
+    }
+
+    #[inline(always)]
+    fn step<S: Simd>(
+        simd: S,
+        Inputs { gates, memory, .. }: Inputs<Vector<S>>,
+    ) -> (Vector<S>, [Vector<S>; 2]) {
+        let [update, show] = sigmoids(simd, gates[1], gates[2]);
+        let after = update.mul_add(gates[0] - memory[0], memory[0]);
+        (after * show, [after; 2])
+    }
+
+    #[inline(always)]
+    fn step_back<S: Simd>(
+        simd: S,
+        inputs: Inputs<Vector<S>>,
+        of_output: Vector<S>,
+        of_memory: [Vector<S>; 2],
+    ) -> Inputs<Vector<S>> {
+        let Inputs { gates, memory: [before, _], .. } = inputs;
+        let ([update, show], gap) = (sigmoids(simd, gates[1], gates[2]), gates[0] - before);
+        let of_after = of_output.mul_add(show, of_memory[0]);
+        let (of_candidate, of_update) = (of_after * update, of_after * gap * slope::<S>(update));
+        let of_show = of_output * update.mul_add(gap, before) * slope::<S>(show);
+        let gates = [of_candidate, of_update, of_show, of_show];
+        Inputs { gates, recurrent: gates, memory: [of_after - of_candidate; 2] }
+    }
 }
 
 pub struct Gru;
 
-impl Cell for Gru {
-    fn plain(gates: Tensor<2>, recurrent: Tensor<2>, memory: Tensor<2>) -> Tensor<2> {
-        let ([reset, keep, new], [past_reset, past_keep, past_new]) = (blocks(gates), blocks(recurrent));
-        let new = (new + activation::sigmoid(reset + past_reset) * past_new).tanh();
-        new.clone() + activation::sigmoid(keep + past_keep) * (memory - new)
-    }
-
-    vectorized! {
-        fn step(gates: &[f32], recurrent: &[f32], memory: &mut [f32]) {
-            let width = memory.len();
-            let (gates, recurrent) = (parts(gates, width), parts(recurrent, width));
-            for (i, memory) in memory.iter_mut().enumerate() {
-                let [_, keep, new] = gru_gates(gates, recurrent, i);
-                *memory = new + keep * (*memory - new);
-            }
-        }
-    }
-
-    vectorized! {
-        fn step_back(
-            gates: &[f32],
-            recurrent: &[f32],
-            before: &[f32],
-            of_memory: &mut [f32],
-            of_gates: &mut [f32],
-            of_recurrent: &mut [f32],
-        ) {
-            let width = of_memory.len();
-            let (gates, recurrent, before) = (parts(gates, width), parts(recurrent, width), &before[..width]);
-            let [of_reset, of_keep, of_new] = parts_mut(of_gates, width);
-            let (of_past_gates, of_past_new) = of_recurrent[..3 * width].split_at_mut(2 * width);
-            let of_past_new = &mut of_past_new[..width];
-            for i in 0..width {
-                let [reset, keep, new] = gru_gates(gates, recurrent, i);
-                let through_new = of_memory[i] * (1.0 - keep) * (1.0 - new * new);
-                of_reset[i] = through_new * recurrent[2][i] * reset * (1.0 - reset);
-                of_keep[i] = of_memory[i] * (before[i] - new) * keep * (1.0 - keep);
-                of_new[i] = through_new;
-                of_past_new[i] = through_new * reset;
-                of_memory[i] *= keep;
-            }
-            of_past_gates.copy_from_slice(&of_gates[..2 * width]);
-        }
-    }
+#[inline(always)]
+fn gru_gates<S: Simd>(simd: S, Inputs { gates, recurrent, .. }: Inputs<Vector<S>>) -> [Vector<S>; 3] {
+    let [reset, keep] = sigmoids(simd, gates[0] + recurrent[0], gates[1] + recurrent[1]);
+    [reset, keep, tanh(simd, reset.mul_add(recurrent[2], gates[2]))]
 }
 
-#[inline(always)]
-fn gru_gates(gates: [&[f32]; 3], recurrent: [&[f32]; 3], i: usize) -> [f32; 3] {
-    let reset = sigmoid(gates[0][i] + recurrent[0][i]);
-    [reset, sigmoid(gates[1][i] + recurrent[1][i]), tanh(gates[2][i] + reset * recurrent[2][i])]
+impl Cell for Gru {
+    const GATES: usize = 3;
+    const STATES: usize = 1;
+
+    fn plain(gates: Tensor<2>, recurrent: Tensor<2>, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
+        let ([reset, keep, new], [past_reset, past_keep, past_new]) = (blocks(gates), blocks(recurrent));
+        let new = (new + activation::sigmoid(reset + past_reset) * past_new).tanh();
+        let memory = new.clone() + activation::sigmoid(keep + past_keep) * (memory - new);
+        (memory.clone(), memory)
+    }
+
+    #[inline(always)]
+    fn step<S: Simd>(simd: S, inputs: Inputs<Vector<S>>) -> (Vector<S>, [Vector<S>; 2]) {
+        let [_, keep, new] = gru_gates(simd, inputs);
+        let after = keep.mul_add(inputs.memory[0] - new, new);
+        (after, [after; 2])
+    }
+
+    #[inline(always)]
+    fn step_back<S: Simd>(
+        simd: S,
+        inputs: Inputs<Vector<S>>,
+        of_output: Vector<S>,
+        of_memory: [Vector<S>; 2],
+    ) -> Inputs<Vector<S>> {
+        let ([reset, keep, new], of_after) = (gru_gates(simd, inputs), of_output + of_memory[0]);
+        let of_before = of_after * keep;
+        let of_new = (of_after - of_before) * tanh_slope::<S>(new);
+        let of_reset = of_new * inputs.recurrent[2] * slope::<S>(reset);
+        let of_keep = of_after * (inputs.memory[0] - new) * slope::<S>(keep);
+        Inputs {
+            gates: [of_reset, of_keep, of_new, of_new],
+            recurrent: [of_reset, of_keep, of_new * reset, of_new],
+            memory: [of_before; 2],
+        }
+    }
 }
 
 /// Its memory is its output and then its cell state.
 pub struct Lstm;
 
-impl Cell for Lstm {
-    fn plain(gates: Tensor<2>, recurrent: Tensor<2>, memory: Tensor<2>) -> Tensor<2> {
-        let ([write, keep, new, show], [_, state]) = (blocks(gates + recurrent), blocks(memory));
-        let state = activation::sigmoid(keep) * state + activation::sigmoid(write) * new.tanh();
-        Tensor::cat(vec![activation::sigmoid(show) * state.clone().tanh(), state], 1)
-    }
-
-    vectorized! {
-        fn step(gates: &[f32], recurrent: &[f32], memory: &mut [f32]) {
-            let width = memory.len() / 2;
-            let (gates, recurrent, [output, state]) = (parts(gates, width), parts(recurrent, width), parts_mut(memory, width));
-            for i in 0..width {
-                let [write, keep, new, show] = lstm_gates(gates, recurrent, i);
-                state[i] = keep * state[i] + write * new;
-                output[i] = show * tanh(state[i]);
-            }
-        }
-    }
-
-    vectorized! {
-        fn step_back(
-            gates: &[f32],
-            recurrent: &[f32],
-            before: &[f32],
-            of_memory: &mut [f32],
-            of_gates: &mut [f32],
-            of_recurrent: &mut [f32],
-        ) {
-            let width = of_memory.len() / 2;
-            let (gates, recurrent, [_, state]) = (parts(gates, width), parts(recurrent, width), parts(before, width));
-            let [of_output, of_state] = parts_mut(of_memory, width);
-            let [of_write, of_keep, of_new, of_show] = parts_mut(of_gates, width);
-            for i in 0..width {
-                let [write, keep, new, show] = lstm_gates(gates, recurrent, i);
-                let shown = tanh(keep * state[i] + write * new);
-                let of_after = of_state[i] + of_output[i] * show * (1.0 - shown * shown);
-                of_write[i] = of_after * new * write * (1.0 - write);
-                of_keep[i] = of_after * state[i] * keep * (1.0 - keep);
-                of_new[i] = of_after * write * (1.0 - new * new);
-                of_show[i] = of_output[i] * shown * show * (1.0 - show);
-                of_state[i] = of_after * keep;
-            }
-            of_output.fill(0.0);
-            of_recurrent[..4 * width].copy_from_slice(&of_gates[..4 * width]);
-        }
-    }
+#[inline(always)]
+fn lstm_gates<S: Simd>(simd: S, Inputs { gates, recurrent, .. }: Inputs<Vector<S>>) -> [Vector<S>; 4] {
+    let [write, keep] = sigmoids(simd, gates[0] + recurrent[0], gates[1] + recurrent[1]);
+    // tanh(x) is 2 sigmoid(2x) - 1.
+    let [new, show] = sigmoids(simd, (gates[2] + recurrent[2]) * 2.0, gates[3] + recurrent[3]);
+    [write, keep, new.mul_sub(2.0, 1.0), show]
 }
 
-#[inline(always)]
-fn lstm_gates(gates: [&[f32]; 4], recurrent: [&[f32]; 4], i: usize) -> [f32; 4] {
-    [
-        sigmoid(gates[0][i] + recurrent[0][i]),
-        sigmoid(gates[1][i] + recurrent[1][i]),
-        tanh(gates[2][i] + recurrent[2][i]),
-        sigmoid(gates[3][i] + recurrent[3][i]),
-    ]
+impl Cell for Lstm {
+    const GATES: usize = 4;
+    const STATES: usize = 2;
+
+    fn plain(gates: Tensor<2>, recurrent: Tensor<2>, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
+        let ([write, keep, new, show], [_, state]) = (blocks(gates + recurrent), blocks(memory));
+        let state = activation::sigmoid(keep) * state + activation::sigmoid(write) * new.tanh();
+        let output = activation::sigmoid(show) * state.clone().tanh();
+        (output.clone(), Tensor::cat(vec![output, state], 1))
+    }
+
+    #[inline(always)]
+    fn step<S: Simd>(simd: S, inputs: Inputs<Vector<S>>) -> (Vector<S>, [Vector<S>; 2]) {
+        let [write, keep, new, show] = lstm_gates(simd, inputs);
+        let state = keep.mul_add(inputs.memory[1], write * new);
+        let output = show * tanh(simd, state);
+        (output, [output, state])
+    }
+
+    #[inline(always)]
+    fn step_back<S: Simd>(
+        simd: S,
+        inputs: Inputs<Vector<S>>,
+        of_output: Vector<S>,
+        of_memory: [Vector<S>; 2],
+    ) -> Inputs<Vector<S>> {
+        let ([write, keep, new, show], before) = (lstm_gates(simd, inputs), inputs.memory[1]);
+        let (shown, of_output) = (tanh(simd, keep.mul_add(before, write * new)), of_output + of_memory[0]);
+        let of_state = (of_output * show).mul_add(tanh_slope::<S>(shown), of_memory[1]);
+        let gates = [
+            of_state * new * slope::<S>(write),
+            of_state * before * slope::<S>(keep),
+            of_state * write * tanh_slope::<S>(new),
+            of_output * shown * slope::<S>(show),
+        ];
+        Inputs { gates, recurrent: gates, memory: [splat(simd, 0.0), of_state * keep] }
+    }
 }

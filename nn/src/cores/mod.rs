@@ -1,18 +1,16 @@
 //! Recurrent cores. Each adds its input to its output, and clears its memory where an episode starts.
 
 mod cells;
-mod gated;
-mod minimal;
+mod recurrence;
 
 use auxrl_core::seeds::Stream;
 use burn::module::{Module, Param};
-use burn::tensor::{Tensor, TensorData};
+use burn::tensor::Tensor;
 
 use crate::fused::{Fused, Output};
 use crate::{Linear, Precision, Sequences, init};
-use cells::{Gru, Lstm};
-use gated::Gated;
-use minimal::MinGru;
+use cells::{Gru, Lstm, MinGru};
+use recurrence::{Recurrence, Timeline};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CoreKind {
@@ -51,94 +49,48 @@ impl Core {
         self.gates.weight.dims()[0] * if self.kind == CoreKind::Lstm { 2 } else { 1 }
     }
 
+    /// `rows` gives each frame's row of `input`.
     pub fn forward(
         &self,
         input: Tensor<2>,
+        rows: Vec<u32>,
         sequences: Sequences,
         memory: Tensor<2>,
     ) -> (Tensor<2>, Tensor<2>) {
-        let timeline = Timeline {
-            starts: sequences.last_actions.iter().map(Option::is_none).collect(),
-            steps: sequences.steps,
-        };
-        let gates = self.gates.forward(input.clone());
-        let Output { value, carry } = match (&self.recurrent, self.kind) {
-            (None, _) => MinGru::new(timeline).apply([gates, input, memory]),
-            (Some(weight), CoreKind::Lstm) => {
-                Gated::<Lstm>::new(timeline, self.gates.precision).apply([gates, input, weight.val(), memory])
-            }
-            (Some(weight), _) => {
-                Gated::<Gru>::new(timeline, self.gates.precision).apply([gates, input, weight.val(), memory])
-            }
+        let starts = sequences.last_actions.iter().map(Option::is_none).collect();
+        let (timeline, width, precision) =
+            (Timeline { rows, starts, steps: sequences.steps }, input.dims()[1], self.gates.precision);
+        let weight = self.recurrent.as_ref().map_or_else(|| memory.clone(), Param::val);
+        let inputs = [self.gates.forward(input.clone()), input, weight, memory];
+        let Output { value, carry } = match self.kind {
+            CoreKind::Gru => Recurrence::<Gru>::new(timeline, width, precision).apply(inputs),
+            CoreKind::Lstm => Recurrence::<Lstm>::new(timeline, width, precision).apply(inputs),
+            _ => Recurrence::<MinGru>::new(timeline, width, precision).apply(inputs),
         };
         (value, carry.expect("a core carries its memory"))
     }
-}
-
-/// How the frames of a batch form sequences and episodes.
-#[derive(Clone)]
-struct Timeline {
-    starts: Vec<bool>,
-    steps: usize,
-}
-
-impl Timeline {
-    fn sequences(&self) -> usize {
-        self.starts.len() / self.steps
-    }
-
-    /// The plain definition of any core: `cell` takes a step's gates and the memory, and gives the step's
-    /// output and the next memory.
-    fn unroll(
-        &self,
-        [gates, input, mut memory]: [Tensor<2>; 3],
-        cell: impl Fn(Tensor<2>, Tensor<2>) -> (Tensor<2>, Tensor<2>),
-    ) -> Output<Tensor<2>> {
-        let keep: Vec<f32> = self.starts.iter().map(|&start| if start { 0.0 } else { 1.0 }).collect();
-        let keep =
-            Tensor::<2>::from_data(TensorData::new(keep, [self.sequences(), self.steps]), &gates.device());
-        let gates = gates.reshape([self.sequences() as i32, self.steps as i32, -1]);
-        let mut outputs = Vec::new();
-        for step in 0..self.steps {
-            let output;
-            (output, memory) = cell(
-                gates.clone().narrow(1, step, 1).squeeze_dim(1),
-                memory * keep.clone().narrow(1, step, 1),
-            );
-            outputs.push(output);
-        }
-        let value = Tensor::stack::<3>(outputs, 1).reshape(input.dims()) + input;
-        Output { value, carry: Some(memory.detach()) }
-    }
-}
-
-/// Cuts the columns of a tensor into equal blocks.
-fn blocks<const N: usize>(tensor: Tensor<2>) -> [Tensor<2>; N] {
-    let width = tensor.dims()[1] / N;
-    std::array::from_fn(|block| tensor.clone().narrow(1, block * width, width))
-}
-
-/// Cuts a row into blocks of a length that the compiler can see, which frees loops from bounds checks.
-#[inline(always)]
-fn parts<const N: usize>(row: &[f32], width: usize) -> [&[f32]; N] {
-    std::array::from_fn(|part| &row[part * width..][..width])
-}
-
-#[inline(always)]
-fn parts_mut<const N: usize>(mut row: &mut [f32], width: usize) -> [&mut [f32]; N] {
-    std::array::from_fn(|_| {
-        let part;
-        (part, row) = std::mem::take(&mut row).split_at_mut(width);
-        part
-    })
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
+    use super::cells::Cell;
     use super::*;
+    use crate::distinct::distinct;
     use crate::fused::testing::{assert_matches_plain, seeded};
+
+    fn assert_matches<C: Cell>(timeline: &Timeline, rows: usize, width: usize) {
+        let sequences = timeline.rows.len() / timeline.steps;
+        let shapes = [
+            [rows, C::GATES * width],
+            [rows, width],
+            [width, C::GATES * width],
+            [sequences, C::STATES * width],
+        ];
+        let recurrence = || Recurrence::<C>::new(timeline.clone(), width, Precision::F32);
+        assert_matches_plain(recurrence, shapes, 2 + usize::from(C::RECURRENT));
+    }
 
     proptest! {
         #![proptest_config(seeded(12))]
@@ -146,15 +98,14 @@ mod tests {
         fn every_core_matches_its_definition(
             (sequences, steps, width) in (1..8_usize, 1..6_usize, 1..40_usize),
             starts in prop::collection::vec(prop::bool::weighted(0.3), 48),
+            inputs in prop::collection::vec(0..30, 48),
         ) {
             let frames = sequences * steps;
-            let timeline = || Timeline { starts: starts[..frames].to_vec(), steps };
-            let (input, memory) = ([frames, width], [sequences, width]);
-            assert_matches_plain(|| MinGru::new(timeline()), [[frames, 3 * width], input, memory], 2);
-            let shapes = [[frames, 3 * width], input, [width, 3 * width], memory];
-            assert_matches_plain(|| Gated::<Gru>::new(timeline(), Precision::F32), shapes, 3);
-            let shapes = [[frames, 4 * width], input, [width, 4 * width], [sequences, 2 * width]];
-            assert_matches_plain(|| Gated::<Lstm>::new(timeline(), Precision::F32), shapes, 3);
+            let (inputs, rows) = distinct(inputs[..frames].iter());
+            let timeline = Timeline { rows, starts: starts[..frames].to_vec(), steps };
+            assert_matches::<MinGru>(&timeline, inputs.len(), width);
+            assert_matches::<Gru>(&timeline, inputs.len(), width);
+            assert_matches::<Lstm>(&timeline, inputs.len(), width);
         }
     }
 }

@@ -3,23 +3,20 @@
 //! Each output is summed in the order of the inner dimension, whatever the shapes. So a row's result does
 //! not depend on the rest of its batch, and terms that are zero change no bit of it.
 
+mod arithmetic;
 #[cfg(target_arch = "x86_64")]
 mod bf16;
 mod pack;
 mod tiles;
 
-use fearless_simd::{Level, dispatch};
+use std::rc::Rc;
+
+pub(crate) use arithmetic::with_arithmetic;
+pub use arithmetic::{Arithmetic, Floats, Precision, Unit};
 
 use crate::Matrix;
-use crate::math::LEVEL;
-
-/// How the large products are worked out. Weights, sums and everything else are always 32-bit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Precision {
-    /// Factors are rounded to bfloat16 on processors that multiply those faster.
-    Auto,
-    F32,
-}
+use crate::buffer::Buffer;
+use crate::prepared::{Layout, prepared};
 
 /// A matrix with any strides, known to lie within its slice.
 #[derive(Clone, Copy)]
@@ -43,63 +40,72 @@ impl<'a> View<'a> {
     }
 
     pub fn times(self, right: View, precision: Precision) -> Matrix {
-        Packed::new(right, precision).product(self, Finish::default())
+        Packed::new(right, precision).product(self, Start::Zero, false)
     }
 }
 
-/// What is done to the product before it is stored.
-#[derive(Clone, Copy, Default)]
-pub struct Finish<'a> {
-    pub bias: Option<&'a [f32]>,
-    pub relu: bool,
+/// What a product is added to.
+#[derive(Clone, Copy)]
+pub enum Start<'a> {
+    Zero,
+    /// The same row, for every row.
+    Bias(&'a [f32]),
+    /// What the output holds, in rows that start this far apart.
+    Output {
+        stride: usize,
+    },
 }
 
 /// A right-hand matrix, cut into panels of columns that are each one tile wide.
 pub struct Packed {
-    level: Level,
-    /// Whether each number is a pair of bfloat16s, which halves the depth.
-    paired: bool,
-    depth: usize,
+    unit: Unit,
+    rows: usize,
     columns: usize,
-    panels: Vec<f32>,
+    panels: Rc<Buffer>,
 }
 
 impl Packed {
     pub fn new(matrix: View, precision: Precision) -> Self {
-        #[cfg(target_arch = "x86_64")]
-        if precision == Precision::Auto && *bf16::IS_FASTER {
-            return bf16::pack(matrix);
-        }
-        let _ = precision;
-        Self::for_level(*LEVEL, matrix)
+        let unit = Unit::of(precision);
+        Self { unit, rows: matrix.rows, columns: matrix.columns, panels: Rc::new(panels(unit, matrix, None)) }
     }
 
-    fn for_level(level: Level, matrix: View) -> Self {
-        let panels = dispatch!(level, simd => pack::pack(simd, matrix));
-        Self { level, paired: false, depth: matrix.rows, columns: matrix.columns, panels }
+    /// Also gives the sum of the rows, which is nearly free here.
+    pub fn with_sum(matrix: &Matrix, precision: Precision) -> (Self, Matrix) {
+        let (unit, mut sum) = (Unit::of(precision), Matrix::zeros(1, matrix.columns()));
+        let panels = Rc::new(panels(unit, matrix.view(), Some(sum.values_mut())));
+        (Self { unit, rows: matrix.rows(), columns: matrix.columns(), panels }, sum)
+    }
+
+    /// Packs `weights` only if this thread has not yet done so.
+    pub fn weights(weights: &Matrix, transposed: bool, precision: Precision) -> Self {
+        let (unit, matrix) =
+            (Unit::of(precision), if transposed { weights.view().transposed() } else { weights.view() });
+        let panels =
+            prepared(weights, Layout::Panels { transposed }, unit.is_paired(), || panels(unit, matrix, None));
+        Self { unit, rows: matrix.rows, columns: matrix.columns, panels }
     }
 
     /// `left` times this matrix.
-    pub fn product(&self, left: View, finish: Finish) -> Matrix {
-        let depth = if self.paired { left.columns.div_ceil(2) } else { left.columns };
-        assert!(depth == self.depth && depth > 0, "the shapes of a product do not fit");
-        let size = left.rows * self.columns;
-        let mut values = Vec::with_capacity(size);
-        // SAFETY: the shapes fit, `values` has room for the product, and `multiply` writes all of it. Only
-        // a processor with the instructions makes a paired matrix.
-        unsafe {
-            let out = values.as_mut_ptr();
-            match self.paired {
-                #[cfg(target_arch = "x86_64")]
-                true => bf16::multiply(left, self, finish, out),
-                _ => {
-                    dispatch!(self.level, simd => tiles::multiply::<_, tiles::Floats>(simd, left, self, finish, out))
-                }
-            }
-            values.set_len(size);
-        }
-        Matrix::new(values, left.rows, self.columns)
+    pub fn product(&self, left: View, start: Start, rectify: bool) -> Matrix {
+        let mut product = Matrix::stale(left.rows, self.columns);
+        self.write_product(left, start, rectify, product.values_mut());
+        product
     }
+
+    fn stride(&self, start: Start) -> usize {
+        if let Start::Output { stride } = start { stride } else { self.columns }
+    }
+
+    pub fn write_product(&self, left: View, start: Start, rectify: bool, out: &mut [f32]) {
+        let fits = left.columns == self.rows && self.rows > 0 && out.len() == left.rows * self.stride(start);
+        assert!(fits, "the shapes of a product do not fit");
+        with_arithmetic!(self.unit, arithmetic => tiles::multiply(arithmetic, left, self, start, rectify, out));
+    }
+}
+
+fn panels(unit: Unit, matrix: View, sums: Option<&mut [f32]>) -> Buffer {
+    with_arithmetic!(unit, arithmetic => pack::panels(arithmetic, matrix, sums))
 }
 
 #[cfg(test)]
@@ -109,13 +115,7 @@ mod tests {
     use super::*;
     use crate::fused::testing::seeded;
     use crate::init::normal;
-
-    fn levels() -> Vec<Level> {
-        let mut levels = vec![*LEVEL, Level::baseline()];
-        #[cfg(target_arch = "x86_64")]
-        levels.extend(LEVEL.as_avx2().map(Level::Avx2));
-        levels
-    }
+    use crate::simd::testing::on_every_level;
 
     proptest! {
         #![proptest_config(seeded(48))]
@@ -141,14 +141,14 @@ mod tests {
                 if relu { sum.max(0.0) } else { sum }
             });
             let want = Matrix::new(want.collect(), rows, columns);
-            let by_level = levels().into_iter().map(|level| Packed::for_level(level, right));
-            for packed in by_level.chain([Packed::new(right, Precision::Auto)]) {
-                let finish = Finish { bias: Some(bias.values()), relu };
-                let got = packed.product(left, finish);
-                prop_assert_eq!(got.values(), want.values());
-                let alone = packed.product(View { rows: 1, ..left }, finish);
-                prop_assert_eq!(alone.values(), got.row(0));
-            }
+            on_every_level(|| for precision in [Precision::F32, Precision::Auto] {
+                let (packed, start) = (Packed::new(right, precision), Start::Bias(bias.values()));
+                assert_eq!(packed.product(left, start, relu).values(), want.values());
+                assert_eq!(packed.product(View { rows: 1, ..left }, start, relu).values(), want.row(0));
+                let mut added = bias.values().repeat(rows);
+                packed.write_product(left, Start::Output { stride: columns }, relu, &mut added);
+                assert_eq!(added, want.values());
+            });
         }
     }
 }

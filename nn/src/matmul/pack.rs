@@ -1,8 +1,8 @@
-//! Lays a right-hand matrix out in panels, so that the product reads it in order.
+//! Lays the factors of a product out as words, in the order in which it reads them.
 
-use fearless_simd::{Simd, prelude::*};
-
-use super::View;
+use super::{Arithmetic, View};
+use crate::buffer::Buffer;
+use crate::simd::*;
 
 /// The columns of a full panel: as many vectors as leave registers for six rows of sums.
 #[inline(always)]
@@ -10,37 +10,106 @@ pub fn panel_width<S: Simd>() -> usize {
     S::f32s::LEN * if S::f32s::LEN == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
 }
 
+/// A right-hand matrix, cut into panels of columns. The last is padded to whole vectors. A matrix that is not
+/// transposed adds its rows to any `sums` on the way.
 #[inline(always)]
-pub fn pack<S: Simd>(_: S, matrix: View) -> Vec<f32> {
-    let View { values, rows, columns, row_stride, column_stride } = matrix;
-    let mut panels = vec![0.0; rows * columns.next_multiple_of(S::f32s::LEN)];
-    for first in (0..columns).step_by(panel_width::<S>()) {
-        let used = panel_width::<S>().min(columns - first);
-        let width = used.next_multiple_of(S::f32s::LEN);
-        let panel = &mut panels[first * rows..][..rows * width];
-        if column_stride == 1 {
-            for (row, out) in panel.chunks_exact_mut(width).enumerate() {
-                let from = &values[row * row_stride + first..];
-                match used == panel_width::<S>() {
-                    // A length known at compile time needs no call to `memcpy`.
-                    true => out[..panel_width::<S>()].copy_from_slice(&from[..panel_width::<S>()]),
-                    false => out[..used].copy_from_slice(&from[..used]),
+pub fn panels<S: Simd, A: Arithmetic<S>>(
+    arithmetic: A,
+    matrix: View,
+    mut sums: Option<&mut [f32]>,
+) -> Buffer {
+    let (simd, lanes, depth) = (arithmetic.simd(), S::f32s::LEN, matrix.rows.div_ceil(A::FACTORS));
+    let padded = matrix.columns.next_multiple_of(lanes);
+    let mut buffer = Buffer::stale(depth * padded);
+    let panels = &mut *buffer;
+    let place = |word: usize, column: usize| {
+        let first = column - column % panel_width::<S>();
+        first * depth + word * panel_width::<S>().min(padded - first) + column - first
+    };
+    if matrix.column_stride == 1 {
+        for word in 0..depth {
+            let (first, second) = matrix.lines_of_word::<S, A>(word);
+            for_lanes!(simd, matrix.columns, |at| {
+                let (first, second) = (at.load(first), load_or_zero(at, second));
+                arithmetic.words(first, second).store_slice(&mut panels[place(word, at.start)..][..lanes]);
+                if let Some(sums) = &mut sums {
+                    at.add_to(sums, first + second);
                 }
-            }
-        } else {
-            transpose(&values[first * column_stride..], column_stride, used, panel, width);
+            });
         }
+        return buffer;
     }
-    panels
+    let matrix = matrix.transposed();
+    for_lanes!(simd, matrix.rows, |across| {
+        for top in (0..depth).step_by(lanes) {
+            let mut square = [splat(simd, 0.0); MAX_LANES];
+            for (column, words) in square[..across.count].iter_mut().enumerate() {
+                *words = arithmetic.neighbours(&matrix.line(across.start + column)[top * A::FACTORS..]);
+            }
+            transpose::<S>(&mut square);
+            for (word, words) in (top..depth).zip(&square[..lanes]) {
+                words.store_slice(&mut panels[place(word, across.start)..][..lanes]);
+            }
+        }
+    });
+    buffer
 }
 
-/// Writes `count` rows of `from` as the first columns of `to`.
+/// The room that [`left_words`] needs.
+pub fn room_for_words(rows: usize, columns: usize) -> usize {
+    (rows + 2 * MAX_LANES) * (columns.div_ceil(2) + MAX_LANES)
+}
+
+/// A left-hand matrix as words, kept the same way round.
 #[inline(always)]
-fn transpose(from: &[f32], stride: usize, count: usize, to: &mut [f32], width: usize) {
-    for (block, to) in to.chunks_mut(16 * width).enumerate() {
-        for column in 0..count {
-            let from = &from[column * stride + 16 * block..];
-            to.chunks_exact_mut(width).zip(from).for_each(|(row, &value)| row[column] = value);
+pub fn left_words<'a, S: Simd, A: Arithmetic<S>>(
+    arithmetic: A,
+    matrix: View<'a>,
+    room: &'a mut [f32],
+) -> View<'a> {
+    let (lanes, depth) = (S::f32s::LEN, matrix.columns.div_ceil(A::FACTORS));
+    if A::FACTORS == 1 {
+        return matrix;
+    }
+    if matrix.column_stride == 1 {
+        let stride = depth.next_multiple_of(lanes);
+        for (row, out) in room.chunks_exact_mut(stride).take(matrix.rows).enumerate() {
+            for (values, out) in matrix.line(row).chunks(A::FACTORS * lanes).zip(out.chunks_exact_mut(lanes))
+            {
+                arithmetic.neighbours(values).store_slice(out);
+            }
         }
+        return View::new(room, matrix.rows, depth, stride);
+    }
+    // The product walks down columns here, which an odd count of cache lines spreads over the whole cache.
+    let (matrix, stride) = (matrix.transposed(), (matrix.rows.div_ceil(MAX_LANES) | 1) * MAX_LANES);
+    for (word, out) in room.chunks_exact_mut(stride).take(depth).enumerate() {
+        let (first, second) = matrix.lines_of_word::<S, A>(word);
+        for_lanes!(arithmetic.simd(), matrix.columns, |at| {
+            at.store(out, arithmetic.words(at.load(first), load_or_zero(at, second)));
+        });
+    }
+    View::new(room, depth, matrix.columns, stride).transposed()
+}
+
+#[inline(always)]
+fn load_or_zero<S: Simd>(at: Lanes<S>, line: Option<&[f32]>) -> Vector<S> {
+    match line {
+        Some(line) => at.load(line),
+        None => splat(at.simd, 0.0),
+    }
+}
+
+impl<'a> View<'a> {
+    /// A row whose numbers lie side by side.
+    #[inline(always)]
+    fn line(self, row: usize) -> &'a [f32] {
+        &self.values[row * self.row_stride..][..self.columns]
+    }
+
+    #[inline(always)]
+    fn lines_of_word<S: Simd, A: Arithmetic<S>>(self, word: usize) -> (&'a [f32], Option<&'a [f32]>) {
+        let row = word * A::FACTORS;
+        (self.line(row), (A::FACTORS == 2 && row + 1 < self.rows).then(|| self.line(row + 1)))
     }
 }

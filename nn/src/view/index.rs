@@ -1,71 +1,53 @@
 //! Finds the missions of a batch, its pairs, and the terms of each view's sum.
 
-use auxrl_core::{Observations, SymbolicSpace, bits};
-use fearless_simd::{Simd, dispatch, prelude::*, u8x64};
+use auxrl_core::{SymbolicSpace, bits};
+use fearless_simd::u8x64;
 
-use super::layer::{NO_PAIR, Term, ViewLayer};
+use super::layer::ViewLayer;
 use super::modulate::{Modulate, Pair};
-use crate::math::LEVEL;
+use super::sums::{NO_PAIR, Term, Terms};
+use crate::Precision;
+use crate::simd::*;
 
-pub fn index(
-    observations: &Observations,
+/// Each of `views` is its cells and then its mission's words.
+pub fn index<'a>(
+    views: &[&'a [u8]],
     space: SymbolicSpace,
     object_gain: f32,
-) -> (Vec<&[u8]>, Modulate, ViewLayer) {
-    let (rows, cells, side) = (observations.rows(), space.cells(), space.shape[1]);
-    let mut pairs = Pairs {
-        space,
-        object_gain,
-        all: Vec::with_capacity(8 * rows),
-        latest: [0; 256],
-        earlier: 0,
-        mission: 0,
+    precision: Precision,
+) -> (Vec<&'a [u8]>, Modulate, ViewLayer) {
+    let (cells, mut missions) = (space.cells(), Vec::with_capacity(views.len()));
+    let mut batch = Batch {
+        codes: Vec::with_capacity(views.len() * cells + 128),
+        missions: Vec::with_capacity(views.len()),
     };
-    let (mut missions, mut row_missions) = (Vec::new(), Vec::with_capacity(rows));
-    let (mut all_cells, mut terms) = (Vec::with_capacity(rows * cells), Vec::with_capacity(16 * rows));
-    let mut scan = Scan::new(space);
-    for row in 0..rows {
-        let (codes, mission) = observations.symbols(row);
+    for view in views {
+        let (codes, mission) = view.split_at(cells);
         if missions.last() != Some(&mission) {
-            (pairs.earlier, pairs.mission) = (pairs.all.len() as u32, missions.len() as u32);
             missions.push(mission);
         }
-        row_missions.push(pairs.mission);
-        all_cells.extend_from_slice(codes);
-        scan.read(codes);
-        for (chunk, &[corners, things]) in scan.found.iter().enumerate() {
-            for bit in bits(corners) {
-                let (cell, [has_left, has_above]) =
-                    (64 * chunk + bit, scan.neighbours[chunk].map(|has| has >> bit & 1 == 1));
-                let mut pair = |exists: bool, back: usize| {
-                    if exists { pairs.of(scan.backdrop[side + 1 + cell - back]) } else { NO_PAIR }
-                };
-                let (added, taken) = (
-                    [pair(true, 0), pair(has_left && has_above, side + 1)],
-                    [pair(has_left, side), pair(has_above, 1)],
-                );
-                terms.push(Term { row: row as u32, slot: cell as u32, added, taken });
-            }
-            for cell in bits(things).map(|bit| 64 * chunk + bit) {
-                let (thing, under) = (pairs.of(codes[cell]), pairs.of(scan.backdrop[side + 1 + cell]));
-                terms.push(Term {
-                    row: row as u32,
-                    slot: (cells + cell) as u32,
-                    added: [thing, NO_PAIR],
-                    taken: [under, NO_PAIR],
-                });
-            }
-        }
+        batch.missions.push(missions.len() as u32 - 1);
+        batch.codes.extend_from_slice(codes);
     }
-    let layer = ViewLayer::new(space.shape, &terms, pairs.all.clone(), row_missions, all_cells);
-    (missions, Modulate { pairs: pairs.all }, layer)
+    // The last view is read in whole vectors.
+    batch.codes.resize((batch.codes.len() + 64).next_multiple_of(64), 0);
+    let (pairs, terms) = find_terms(&batch, space);
+    let layer = ViewLayer::new(space.shape, precision, terms, pairs.clone(), batch);
+    (missions, Modulate::new(pairs, space, object_gain), layer)
 }
 
+/// The views, one after another, and the number of each one's mission.
+pub struct Batch {
+    pub codes: Vec<u8>,
+    pub missions: Vec<u32>,
+}
+
+/// Numbers pairs from 1, as they are met.
 struct Pairs {
-    space: SymbolicSpace,
-    object_gain: f32,
+    /// Longer than `count`, so that a pair can be written before it is known to be new.
     all: Vec<Pair>,
-    /// One more than the latest pair of each code.
+    count: u32,
+    /// The latest pair of each code.
     latest: [u32; 256],
     /// How many pairs belong to missions before the current one.
     earlier: u32,
@@ -73,79 +55,90 @@ struct Pairs {
 }
 
 impl Pairs {
-    #[inline]
+    /// Whether a pair is new cannot be predicted, so nothing here branches on it.
+    #[inline(always)]
     fn of(&mut self, code: u8) -> u32 {
         let latest = &mut self.latest[usize::from(code)];
-        if *latest <= self.earlier {
-            let parts = match latest.checked_sub(1) {
-                Some(last) => self.all[last as usize].parts,
-                None => {
-                    let ([first, second, third], sizes) = (self.space.decode(code), self.space.parts);
-                    [first, sizes[0] + second, sizes[0] + sizes[1] + third].map(|row| row as u16)
-                }
-            };
-            let gain = if self.space.backdrops[usize::from(code)] == code { 1.0 } else { self.object_gain };
-            self.all.push(Pair { mission: self.mission, code, gain, parts });
-            *latest = self.all.len() as u32;
-        }
-        *latest - 1
+        let is_new = *latest <= self.earlier;
+        self.all[self.count as usize] = Pair { mission: self.mission, code };
+        self.count += u32::from(is_new);
+        *latest = std::hint::select_unpredictable(is_new, self.count, *latest);
+        *latest
     }
 }
 
-/// Compares a view with itself shifted, 64 cells at a time. Each mask has a bit for each of those.
-struct Scan {
-    space: SymbolicSpace,
-    codes: Vec<u8>,
-    /// The view's backdrop, after padding of a line and a cell.
-    backdrop: Vec<u8>,
-    /// The cells with one in the line before, and those with one before them in their line.
-    neighbours: Vec<[u64; 2]>,
-    /// The corners of the backdrop, and the things on it.
-    found: Vec<[u64; 2]>,
-}
-
-impl Scan {
-    fn new(space: SymbolicSpace) -> Self {
-        let (chunks, side) = (space.cells().div_ceil(64), space.shape[1]);
-        let mut neighbours = vec![[0; 2]; chunks];
-        for cell in 0..space.cells() {
+vectorized! {
+    fn find_terms<simd>(batch: &Batch, space: SymbolicSpace) -> (Vec<Pair>, Terms) {
+        let (cells, side, rows) = (space.cells(), space.shape[1], batch.missions.len());
+        // After padding of a line and a cell.
+        let mut backdrop = vec![0; side + 1 + batch.codes.len()];
+        find_backdrops(simd, space.backdrops, &batch.codes, &mut backdrop[side + 1..]);
+        let mut neighbours = vec![[0_u64; 2]; cells.div_ceil(64)];
+        for (cell, place) in (0..side).cycle().take(cells).enumerate() {
             neighbours[cell / 64][0] |= u64::from(cell >= side) << (cell % 64);
-            neighbours[cell / 64][1] |= u64::from(cell % side > 0) << (cell % 64);
+            neighbours[cell / 64][1] |= u64::from(place > 0) << (cell % 64);
         }
-        let (codes, backdrop) = (vec![0; 64 * chunks], vec![0; side + 1 + 64 * chunks]);
-        Self { space, codes, backdrop, neighbours, found: vec![[0; 2]; chunks] }
+        let mut pairs = Pairs { all: Vec::new(), count: 0, latest: [NO_PAIR; 256], earlier: 0, mission: 0 };
+        let mut terms = Vec::with_capacity(16 * rows);
+        for (row, &mission) in batch.missions.iter().enumerate() {
+            if mission != pairs.mission {
+                (pairs.earlier, pairs.mission) = (pairs.count, mission);
+            }
+            if pairs.all.len() <= pairs.count as usize + 2 * cells {
+                pairs.all.resize(2 * pairs.all.len() + 2 * cells + rows, Pair::default());
+            }
+            for (chunk, &[has_left, has_above]) in neighbours.iter().enumerate() {
+                let (first, row) = (row * cells + 64 * chunk, row as u32);
+                let (codes, backdrop) = (&batch.codes[first..][..64], &backdrop[first..][..side + 65]);
+                let [corners, things] = compare(simd, codes, backdrop, [has_left, has_above]);
+                // The first cell has no neighbour to cancel against.
+                for bit in bits(corners | u64::from(chunk == 0)) {
+                    let here = pairs.of(backdrop[side + 1 + bit]);
+                    // A backdrop is first met at a corner, so those of the neighbours have their pairs.
+                    let pair = |exists: u64, offset: usize| {
+                        pairs.latest[usize::from(backdrop[offset + bit])] * (exists >> bit & 1) as u32
+                    };
+                    let (added, taken) = ([here, pair(has_left & has_above, 0)], [pair(has_left, 1), pair(has_above, side)]);
+                    terms.push(Term { row, slot: 2 * (64 * chunk + bit) as u32, added, taken });
+                }
+                for bit in bits(things & (has_left | has_above | u64::from(chunk == 0))) {
+                    let under = pairs.latest[usize::from(backdrop[side + 1 + bit])];
+                    let (added, taken) = ([pairs.of(codes[bit]), NO_PAIR], [under, NO_PAIR]);
+                    terms.push(Term { row, slot: 2 * (64 * chunk + bit) as u32 + 1, added, taken });
+                }
+            }
+        }
+        pairs.all.truncate(pairs.count as usize);
+        (pairs.all, Terms::by_slot(&terms, 2 * cells))
     }
+}
 
-    fn read(&mut self, codes: &[u8]) {
-        self.codes[..codes.len()].copy_from_slice(codes);
-        for (backdrop, &code) in self.backdrop[self.space.shape[1] + 1..].iter_mut().zip(codes) {
-            *backdrop = self.space.backdrops[usize::from(code)];
-        }
-        dispatch!(*LEVEL, simd => self.compare(simd));
-        // The first cell has no neighbour to cancel against.
-        self.found[0][0] |= 1;
+#[inline(always)]
+fn find_backdrops<S: Simd>(simd: S, table: &[u8; 256], codes: &[u8], backdrops: &mut [u8]) {
+    let table = table.as_chunks().0;
+    let (first, second) = (u8x64::load_array_ref(simd, &table[0]), u8x64::load_array_ref(simd, &table[1]));
+    let (third, fourth) = (u8x64::load_array_ref(simd, &table[2]), u8x64::load_array_ref(simd, &table[3]));
+    for (codes, backdrops) in codes.as_chunks().0.iter().zip(backdrops.as_chunks_mut().0) {
+        let codes = u8x64::load_array_ref(simd, codes);
+        let (low, high) =
+            (first.concat_swizzle_dyn(second, codes & 127), third.concat_swizzle_dyn(fourth, codes & 127));
+        codes.simd_lt(128).select(low, high).store_array(backdrops);
     }
+}
 
-    #[inline(always)]
-    fn compare<S: Simd>(&mut self, simd: S) {
-        let side = self.space.shape[1];
-        for (chunk, &[has_left, has_above]) in self.neighbours.iter().enumerate() {
-            let backdrop = &self.backdrop[64 * chunk..];
-            let (diagonal, left) =
-                (u8x64::from_slice(simd, &backdrop[..64]), u8x64::from_slice(simd, &backdrop[1..65]));
-            let (above, here) = (
-                u8x64::from_slice(simd, &backdrop[side..][..64]),
-                u8x64::from_slice(simd, &backdrop[side + 1..][..64]),
-            );
-            // The four cancel where they form two equal pairs, either way round. Absent cells equal each other.
-            let across = has_left
-                & here.simd_eq(left).to_bitmask()
-                & (!has_above | above.simd_eq(diagonal).to_bitmask());
-            let along = has_above
-                & here.simd_eq(above).to_bitmask()
-                & (!has_left | left.simd_eq(diagonal).to_bitmask());
-            let things = !here.simd_eq(u8x64::from_slice(simd, &self.codes[64 * chunk..][..64])).to_bitmask();
-            self.found[chunk] = [(has_left | has_above) & !(across | along), things];
-        }
-    }
+/// Finds the corners of the backdrop, and the things on it, among 64 cells. The masks are of the cells with one
+/// in the line before, and of those with one before them in their line.
+#[inline(always)]
+fn compare<S: Simd>(simd: S, codes: &[u8], backdrop: &[u8], [has_left, has_above]: [u64; 2]) -> [u64; 2] {
+    let side = backdrop.len() - 65;
+    let (diagonal, left) =
+        (u8x64::from_slice(simd, &backdrop[..64]), u8x64::from_slice(simd, &backdrop[1..65]));
+    let (above, here) =
+        (u8x64::from_slice(simd, &backdrop[side..][..64]), u8x64::from_slice(simd, &backdrop[side + 1..]));
+    // The four cancel where they form two equal pairs, either way round. Absent cells equal each other.
+    let across =
+        has_left & here.simd_eq(left).to_bitmask() & (!has_above | above.simd_eq(diagonal).to_bitmask());
+    let along =
+        has_above & here.simd_eq(above).to_bitmask() & (!has_left | left.simd_eq(diagonal).to_bitmask());
+    [(has_left | has_above) & !(across | along), !here.simd_eq(u8x64::from_slice(simd, codes)).to_bitmask()]
 }

@@ -9,6 +9,8 @@
 mod index;
 mod layer;
 mod modulate;
+mod slots;
+mod sums;
 
 pub use index::index;
 
@@ -19,11 +21,12 @@ pub const CELL_WIDTH: usize = 8;
 
 #[cfg(test)]
 mod tests {
-    use auxrl_core::{Observation, ObservationSpace, Observations, SymbolicSpace};
+    use auxrl_core::SymbolicSpace;
     use proptest::prelude::*;
 
     use super::*;
-    use crate::fused::testing::{assert_matches_plain, seeded};
+    use crate::Precision;
+    use crate::fused::testing::{assert_matches_plain, assert_precisions_match_plain, seeded};
 
     /// Codes above 2 lie on code 1.
     static BACKDROPS: [u8; 256] = {
@@ -36,19 +39,19 @@ mod tests {
         #![proptest_config(seeded(24))]
         #[test]
         fn the_operations_match_their_definitions(
-            (shape, width) in ([1..11_usize, 1..11_usize], 1..40_usize),
+            (shape, width) in ([1..11_usize, 1..11_usize], 1..70_usize),
             codes in prop::collection::vec(prop_oneof![6 => Just(1_u8), 1 => 0..12_u8], 300),
         ) {
             let space = SymbolicSpace { shape, parts: [3, 2, 2], vocabulary: 3, max_words: 1, backdrops: &BACKDROPS };
-            let mut observations = Observations::zeros(ObservationSpace::Symbolic(space), 3);
-            for (row, (cells, mission)) in codes.chunks(space.cells()).zip(&[[1], [1], [2]]).enumerate() {
-                observations.set(row, Observation::Symbolic { cells, mission }).unwrap();
-            }
-            let (missions, modulate, _) = index(&observations, space, 3.0);
+            let views = codes.chunks(space.cells()).zip(&[[1], [1], [2]]).map(|(cells, mission)| [cells, mission].concat());
+            let views: Vec<Vec<u8>> = views.collect();
+            let views: Vec<&[u8]> = views.iter().map(Vec::as_slice).collect();
+            let index = |precision| index(&views, space, 3.0, precision);
+            let (missions, modulate, _) = index(Precision::F32);
             prop_assert_eq!(missions, [[1], [2]]);
-            assert_matches_plain(|| index(&observations, space, 3.0).1, [[7, PART_WIDTH], [2, 2 * PART_WIDTH]], 2);
+            assert_matches_plain(|| index(Precision::F32).1, [[7, PART_WIDTH], [2, 2 * PART_WIDTH]], 2);
             let shapes = [[modulate.pairs.len(), CELL_WIDTH], [space.cells() * CELL_WIDTH, width], [1, width]];
-            assert_matches_plain(|| index(&observations, space, 3.0).2, shapes, 3);
+            assert_precisions_match_plain(|precision| index(precision).2, shapes, 3);
         }
     }
 }

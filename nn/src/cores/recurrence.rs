@@ -1,0 +1,235 @@
+//! Runs a cell along sequences, and back.
+
+use std::marker::PhantomData;
+
+use burn::tensor::{Tensor, TensorData};
+use fearless_simd::dispatch;
+
+use super::cells::{Cell, Inputs, MAX_GATES, MAX_STATES};
+use crate::Matrix;
+use crate::buffer::Buffer;
+use crate::distinct::SharedGradient;
+use crate::fused::{Fused, Output, indices};
+use crate::matmul::{Packed, Precision, Start, View};
+use crate::simd::*;
+
+/// How the frames of a batch form sequences and episodes.
+#[derive(Clone)]
+pub struct Timeline {
+    /// For each frame, its row of the gates and of the input. Every row is some frame's.
+    pub rows: Vec<u32>,
+    pub starts: Vec<bool>,
+    pub steps: usize,
+}
+
+/// Takes the gates, the input, the recurrent weights and the first memory. A cell that is not recurrent ignores
+/// the weights.
+pub struct Recurrence<C> {
+    timeline: Timeline,
+    precision: Precision,
+    /// Step by step, the memory that each sequence starts the step from.
+    before: Buffer,
+    /// Step by step, the previous output's share of the gates.
+    recurrent: Buffer,
+    cell: PhantomData<C>,
+}
+
+impl<C: Cell> Recurrence<C> {
+    pub fn new(timeline: Timeline, width: usize, precision: Precision) -> Self {
+        let size = timeline.rows.len() * width;
+        let (before, recurrent) =
+            (Buffer::stale(size * C::STATES), Buffer::stale(size * Self::RECURRENT_GATES));
+        Self { timeline, precision, before, recurrent, cell: PhantomData }
+    }
+
+    const RECURRENT_GATES: usize = if C::RECURRENT { C::GATES } else { 0 };
+
+    /// What one frame's step starts from.
+    #[inline(always)]
+    fn load<S: Simd>(
+        at: Lanes<S>,
+        width: usize,
+        [gates, recurrent, before]: [&[f32]; 3],
+    ) -> Inputs<Vector<S>> {
+        let zero = splat(at.simd, 0.0);
+        let mut inputs =
+            Inputs { gates: [zero; MAX_GATES], recurrent: [zero; MAX_GATES], memory: [zero; MAX_STATES] };
+        for gate in 0..C::GATES {
+            inputs.gates[gate] = at.load(&gates[gate * width..][..width]);
+        }
+        for gate in 0..Self::RECURRENT_GATES {
+            inputs.recurrent[gate] = at.load(&recurrent[gate * width..][..width]);
+        }
+        for state in 0..C::STATES {
+            inputs.memory[state] = at.load(&before[state * width..][..width]);
+        }
+        inputs
+    }
+
+    /// Takes one step of every sequence. The last step leaves its memory in `last`.
+    #[inline(always)]
+    fn step<S: Simd>(
+        &mut self,
+        simd: S,
+        step: usize,
+        [gates, input]: [&[f32]; 2],
+        output: &mut [f32],
+        last: &mut [f32],
+    ) {
+        let Timeline { rows, starts, steps } = &self.timeline;
+        let (sequences, width) = (rows.len() / steps, output.len() / rows.len());
+        let (size, is_last) = (C::STATES * width, step + 1 == *steps);
+        let (before, next) = self.before[step * last.len()..].split_at_mut(last.len());
+        let recurrent = &self.recurrent[step * sequences * Self::RECURRENT_GATES * width..];
+        let after = if is_last { last } else { next };
+        for (sequence, (before, after)) in
+            before.chunks_exact(size).zip(after.chunks_exact_mut(size)).enumerate()
+        {
+            let (frame, recurrent) =
+                (sequence * steps + step, &recurrent[sequence * Self::RECURRENT_GATES * width..]);
+            let (row, output) = (rows[frame] as usize, &mut output[frame * width..][..width]);
+            let (gates, input) = (&gates[row * C::GATES * width..], &input[row * width..][..width]);
+            for_lanes!(simd, width, |at| {
+                let (shown, memory) = C::step(simd, Self::load(at, width, [gates, recurrent, before]));
+                at.store(output, at.load(input) + shown);
+                for state in 0..C::STATES {
+                    at.store(&mut after[state * width..][..width], memory[state]);
+                }
+            });
+            if !is_last && starts[frame + 1] {
+                after.fill(0.0);
+            }
+        }
+    }
+
+    /// Moves the gradient of the memory back by a step, leaving out what flows through the recurrent weights.
+    #[inline(always)]
+    fn step_back<S: Simd>(&self, simd: S, step: usize, [gates, gradient]: [&[f32]; 2], into: &mut Gradients) {
+        let Timeline { rows, starts, steps } = &self.timeline;
+        let (sequences, width) = (rows.len() / steps, gradient.len() / rows.len());
+        let (size, past_size) = (C::STATES * width, Self::RECURRENT_GATES * width);
+        let (mut of_gates, mut of_input) = (into.gates.rows(), into.input.rows());
+        for (sequence, of_memory) in into.memory.chunks_exact_mut(size).enumerate() {
+            let (frame, stored) = (sequence * steps + step, step * sequences + sequence);
+            if step + 1 < *steps && starts[frame + 1] {
+                of_memory.fill(0.0);
+            }
+            let (row, gradient) = (rows[frame] as usize, &gradient[frame * width..][..width]);
+            let inputs = [
+                &gates[row * C::GATES * width..],
+                &self.recurrent[stored * past_size..],
+                &self.before[stored * size..],
+            ];
+            let (mut of_gates, mut of_input) = (of_gates.row(row), of_input.row(row));
+            let of_recurrent = &mut into.recurrent[stored * past_size..];
+            for_lanes!(simd, width, |at| {
+                let (of_output, last_state) = (at.load(gradient), (C::STATES - 1) * width);
+                let of_after = [at.load(&of_memory[..width]), at.load(&of_memory[last_state..][..width])];
+                let gradients = C::step_back(simd, Self::load(at, width, inputs), of_output, of_after);
+                of_input.add(at, of_output);
+                for gate in 0..C::GATES {
+                    of_gates.add(at.after(gate * width), gradients.gates[gate]);
+                }
+                for gate in 0..Self::RECURRENT_GATES {
+                    at.store(&mut of_recurrent[gate * width..][..width], gradients.recurrent[gate]);
+                }
+                for state in 0..C::STATES {
+                    at.store(&mut of_memory[state * width..][..width], gradients.memory[state]);
+                }
+            });
+        }
+    }
+}
+
+struct Gradients {
+    gates: SharedGradient,
+    input: SharedGradient,
+    recurrent: Buffer,
+    memory: Buffer,
+}
+
+impl<C: Cell> Fused<4> for Recurrence<C> {
+    fn plain(&self, [gates, input, weight, mut memory]: [Tensor<2>; 4]) -> Output<Tensor<2>> {
+        let (Timeline { rows, starts, steps }, device) = (&self.timeline, gates.device());
+        let (sequences, width, mut outputs) = (rows.len() / steps, input.dims()[1], Vec::new());
+        for step in 0..*steps {
+            let frames = (step..rows.len()).step_by(*steps);
+            let keep: Vec<f32> = frames.clone().map(|frame| f32::from(!starts[frame])).collect();
+            let before = memory * Tensor::<2>::from_data(TensorData::new(keep, [sequences, 1]), &device);
+            let (rows, previous) =
+                (indices(frames.map(|frame| rows[frame]), &device), before.clone().narrow(1, 0, width));
+            let recurrent = if C::RECURRENT { previous.matmul(weight.clone()) } else { previous };
+            let output;
+            (output, memory) = C::plain(gates.clone().select(0, rows.clone()), recurrent, before);
+            outputs.push(output + input.clone().select(0, rows));
+        }
+        Output {
+            value: Tensor::stack::<3>(outputs, 1).reshape([rows.len(), width]),
+            carry: Some(memory.detach()),
+        }
+    }
+
+    fn forward(&mut self, [gates, input, weight, memory]: &[Matrix; 4]) -> Output<Matrix> {
+        let (sequences, steps, width, size) =
+            (memory.rows(), self.timeline.steps, input.columns(), memory.columns());
+        let (mut value, mut carry) = (Matrix::stale(sequences * steps, width), memory.stale_like());
+        self.before[..sequences * size].copy_from_slice(memory.values());
+        for (before, &start) in self.before.chunks_mut(size).zip(self.timeline.starts.iter().step_by(steps)) {
+            if start {
+                before.fill(0.0);
+            }
+        }
+        let weight = C::RECURRENT.then(|| Packed::weights(weight, false, self.precision));
+        let (inputs, output, last) =
+            ([gates.values(), input.values()], value.values_mut(), carry.values_mut());
+        for step in 0..steps {
+            if let Some(weight) = &weight {
+                let (previous, count) = (
+                    View::new(&self.before[step * last.len()..], sequences, width, size),
+                    sequences * gates.columns(),
+                );
+                weight.write_product(
+                    previous,
+                    Start::Zero,
+                    false,
+                    &mut self.recurrent[step * count..][..count],
+                );
+            }
+            dispatch!(level(), simd => self.step(simd, step, inputs, output, last));
+        }
+        Output { value, carry: Some(carry) }
+    }
+
+    fn backward(
+        &self,
+        [gates, input, weight, memory]: &[Matrix; 4],
+        _: &Matrix,
+        gradient: Matrix,
+    ) -> [Option<Matrix>; 4] {
+        let (sequences, width, size, all_gates) =
+            (memory.rows(), input.columns(), memory.columns(), gates.columns());
+        let mut of = Gradients {
+            gates: SharedGradient::of(gates),
+            input: SharedGradient::of(input),
+            recurrent: Buffer::stale(self.recurrent.len()),
+            memory: Buffer::zeros(sequences * size),
+        };
+        let transposed = C::RECURRENT.then(|| Packed::weights(weight, true, self.precision));
+        let inputs = [gates.values(), gradient.values()];
+        for step in (0..self.timeline.steps).rev() {
+            dispatch!(level(), simd => self.step_back(simd, step, inputs, &mut of));
+            if let Some(transposed) = transposed.as_ref().filter(|_| step > 0) {
+                let of_recurrent =
+                    View::new(&of.recurrent[step * sequences * all_gates..], sequences, all_gates, all_gates);
+                transposed.write_product(of_recurrent, Start::Output { stride: size }, false, &mut of.memory);
+            }
+        }
+        let of_weight = C::RECURRENT.then(|| {
+            let (frames, previous) = (gradient.rows(), View::new(&self.before, gradient.rows(), width, size));
+            previous
+                .transposed()
+                .times(View::new(&of.recurrent, frames, all_gates, all_gates), self.precision)
+        });
+        [Some(of.gates.matrix), Some(of.input.matrix), of_weight, None]
+    }
+}
