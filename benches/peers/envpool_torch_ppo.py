@@ -1,36 +1,26 @@
 """A fast BabyAI trainer as a Python user would assemble it: EnvPool's C++ levels and PyTorch.
 
 It is a speed baseline, with the network and settings of `auxrl train --preset recipe`.
-Needs `pip install torch envpool`. Prints one JSON line.
+Prints one JSON line.
 
     python envpool_torch_ppo.py --env BabyAI-GoToLocal-v0 --threads 2
 """
 
 import argparse
-import json
-import time
+from collections.abc import Callable
 
-import envpool
 import numpy as np
 import torch
 import torch.nn.functional as F
+from common import ACTIONS, CELLS, COLORS, GATES, STATES, TYPES, VOCABULARY, make_pool, parse_args, train
 from torch import nn
 
-TYPES, COLORS, STATES = 11, 6, 3
-CELLS, ACTIONS, MAX_WORDS, VOCABULARY = 49, 7, 16, 64
+MAX_WORDS = 16
 
 
-def parse_args() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    defaults = dict(
-        env="BabyAI-GoToLocal-v0", seed=1, threads=2, frames=3_000_000, target=0.99,
-        eval_every=100_000, eval_episodes=1000, envs=256, steps=16, epochs=1, minibatches=8,
-        lr=2e-3, discount=0.97, gae_lambda=0.9, entropy=0.01, width=128, cell_width=8,
-    )  # fmt: skip
-    for name, value in defaults.items():
-        parser.add_argument("--" + name.replace("_", "-"), type=type(value), default=value)
-    parser.add_argument("--compile", action="store_true", help="torch.compile the trunk")
-    return parser.parse_args()
+def codes(images: np.ndarray) -> torch.Tensor:
+    cells = images.reshape(-1, CELLS, 3)
+    return torch.from_numpy((cells[..., 0] * COLORS + cells[..., 1]) * STATES + cells[..., 2])
 
 
 class Missions:
@@ -54,15 +44,14 @@ class Levels:
     """EnvPool resets on the step after an episode ends; `fresh` marks where that just happened."""
 
     def __init__(self, args: argparse.Namespace, count: int, seed: int, missions: Missions):
-        self.pool = envpool.make(args.env, env_type="gymnasium", num_envs=count, num_threads=args.threads, seed=seed)
+        self.pool = make_pool(args, count, seed)
         self.missions = missions
         self.mission = np.zeros(count, np.int64)
         self.done = np.zeros(count, bool)
         self.observe(self.pool.reset()[0], np.ones(count, bool))
 
     def observe(self, obs: dict, fresh: np.ndarray) -> None:
-        image = obs["image"].reshape(-1, CELLS, 3)
-        self.cells = torch.from_numpy((image[..., 0] * COLORS + image[..., 1]) * STATES + image[..., 2])
+        self.cells = codes(obs["image"])
         self.fresh = torch.from_numpy(fresh)
         for i in fresh.nonzero()[0]:
             self.mission[i] = self.missions.lookup(obs["mission"][i])
@@ -75,15 +64,18 @@ class Levels:
 
 
 class Agent(nn.Module):
-    def __init__(self, width: int, cell_width: int, missions: Missions):
+    def __init__(self, args: argparse.Namespace):
         super().__init__()
-        self.missions = missions
+        width, cell_width, gates = args.width, args.cell_width, GATES[args.core] * args.width
+        self.core, self.bf16, self.missions = args.core, args.bf16, Missions()
+        self.memory_size = width * (2 if args.core == "lstm" else 1)
         self.parts = nn.Embedding(TYPES + COLORS + STATES, 32)
         self.word = nn.Embedding(VOCABULARY, 64, padding_idx=0)
         self.cell = nn.Linear(32, cell_width)
         self.view = nn.Linear(CELLS * cell_width, width)
         self.norm = nn.LayerNorm(width)
-        self.gates = nn.Linear(width, 3 * width)
+        self.gates = nn.Linear(width, gates)
+        self.recurrent = nn.Linear(width, gates, bias=False) if args.core != "mingru" else nn.Identity()
         self.hidden = nn.Linear(width, width)
         self.out = nn.Linear(width, ACTIONS + 1)
         nn.init.normal_(self.parts.weight, std=0.6)
@@ -103,15 +95,37 @@ class Agent(nn.Module):
         rows = (present.cumsum(0) - 1)[cells.long()] + mission[..., None] * table.shape[1]
         return table.flatten(0, 1).index_select(0, rows.flatten()).view(*cells.shape[:2], -1)
 
+    def remember(self, gates: torch.Tensor, keep: torch.Tensor, memory: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """The core's output at each step, and the last memory."""
+        outputs = []
+        if self.core == "mingru":
+            candidate, update, show = gates.chunk(3, -1)
+            update = update.sigmoid()
+            for stay, write in zip(((1 - update) * keep).unbind(), (update * candidate).unbind()):
+                memory = torch.addcmul(write, stay, memory)
+                outputs.append(memory)
+            return torch.stack(outputs) * show.sigmoid(), memory
+        for own, kept in zip(gates.unbind(), keep.unbind()):
+            if self.core == "gru":
+                memory = memory * kept
+                (reset, stay, new), past = own.chunk(3, -1), self.recurrent(memory).chunk(3, -1)
+                new = torch.addcmul(new, (reset + past[0]).sigmoid(), past[2]).tanh()
+                output = memory = torch.addcmul(new, (stay + past[1]).sigmoid(), memory - new)
+            else:
+                output, state = (memory * kept).chunk(2, -1)
+                write, stay, new, show = (own + self.recurrent(output)).chunk(4, -1)
+                state = torch.addcmul(stay.sigmoid() * state, write.sigmoid(), new.tanh())
+                output = show.sigmoid() * state.tanh()
+                memory = torch.cat([output, state], -1)
+            outputs.append(output)
+        return torch.stack(outputs), memory
+
     def trunk(self, view: torch.Tensor, memory: torch.Tensor, fresh: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        x = F.relu(self.norm(self.view(view)))
-        candidate, update, gate = self.gates(x).chunk(3, -1)
-        update = update.sigmoid()
-        states = []
-        for keep, write in zip(((1 - update) * ~fresh[..., None]).unbind(), (update * candidate).unbind()):
-            memory = torch.addcmul(write, keep, memory)
-            states.append(memory)
-        out = self.out(F.relu(self.hidden(torch.stack(states) * gate.sigmoid() + x)))
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.bf16):
+            x = F.relu(self.norm(self.view(view)))
+            outputs, memory = self.remember(self.gates(x), ~fresh[..., None], memory)
+            hidden = F.relu(self.hidden(outputs + x))
+        out = self.out(hidden.float())
         return out[..., :ACTIONS].log_softmax(-1), out[..., ACTIONS], memory
 
     def act(self, levels: Levels, memory: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -119,17 +133,18 @@ class Agent(nn.Module):
         log_probs, value, memory = self.trunk(view, memory, levels.fresh[None])
         return log_probs[0], value[0], memory
 
+    def policy(self, first: dict) -> Callable:
+        missions = torch.tensor([self.missions.lookup(row) for row in first["mission"]])
+        memory = torch.zeros(len(missions), self.memory_size)
 
-@torch.no_grad()
-def success_rate(agent: Agent, args: argparse.Namespace) -> float:
-    levels = Levels(args, args.eval_episodes, 10**9, agent.missions)
-    memory = torch.zeros(args.eval_episodes, args.width)
-    ended, solved = np.zeros((2, args.eval_episodes), bool)
-    while not ended.all():
-        log_probs, _, memory = agent.act(levels, memory)
-        solved |= ~ended & (levels.step(log_probs.argmax(1)).numpy() > 0)
-        ended |= levels.done
-    return float(solved.mean())
+        @torch.no_grad()
+        def most_likely(playing: np.ndarray, images: np.ndarray) -> np.ndarray:
+            view, fresh = self.encode(codes(images)[None], missions[playing][None]), torch.zeros(1, len(playing))
+            # Not the compiled trunk, which would be compiled again for each size.
+            log_probs, _, memory[playing] = Agent.trunk(self, view, memory[playing], fresh.bool())
+            return log_probs[0].argmax(1).int().numpy()
+
+        return most_likely
 
 
 @torch.no_grad()
@@ -168,31 +183,25 @@ def update(
 
 
 def main() -> None:
-    args = parse_args()
+    args = parse_args(__doc__)
     torch.manual_seed(args.seed)
     torch.set_num_threads(args.threads)
     torch.set_flush_denormal(True)
-    agent = Agent(args.width, args.cell_width, Missions())
+    agent = Agent(args)
     if args.compile:
         agent.trunk = torch.compile(agent.trunk, dynamic=False)  # type: ignore[method-assign]
     optimizer = torch.optim.Adam(agent.parameters(), args.lr, eps=1e-5, fused=True)
     levels = Levels(args, args.envs, args.seed * args.envs, agent.missions)
-    memory = torch.zeros(args.envs, args.width)
-    per_update, frames, success, durations = args.envs * args.steps, 0, 0.0, []
-    while frames < args.frames and success < args.target:
-        start = time.perf_counter()
-        optimizer.param_groups[0]["lr"] = args.lr * max(0.05, 1 - frames / args.frames)
+    memory = torch.zeros(args.envs, agent.memory_size)
+
+    def advance(frames: int) -> None:
+        nonlocal memory
+        optimizer.param_groups[0]["lr"] = args.lr * (1 - 0.95 * frames / args.frames)
         batch, next_memory = collect(agent, levels, memory, args)
         update(agent, optimizer, batch, memory, args)
-        memory, frames = next_memory, frames + per_update
-        durations.append(time.perf_counter() - start)
-        if frames % args.eval_every < per_update:
-            success = success_rate(agent, args)
-    # The median leaves compilation out, and evaluation is not timed: both favour this baseline.
-    fps = per_update / float(np.median(durations))
-    print(
-        json.dumps(dict(env=args.env, frames=frames, success=success, fps=round(fps), seconds=round(frames / fps, 1)))
-    )
+        memory = next_memory
+
+    train(args, advance, agent.policy)
 
 
 if __name__ == "__main__":

@@ -130,7 +130,7 @@ impl Adam {
                 shards.iter_mut().filter_map(|shard| shard.parameters[parameters.len()].take()).collect();
             let size = weights.values().len();
             let moments = self.moments.remove(&name).unwrap_or_else(|| [vec![0.0; size], vec![0.0; size]]);
-            let (rate, result) = (rate(&name), weights.stale_like());
+            let (rate, result) = (rate(&name), weights.stale_to_share());
             parameters.push(Parameter { rate, name, weights, moments, shards, result });
         });
         // The threads that made the shards are awake, and no others.

@@ -1,13 +1,12 @@
 //! Storage for matrices, aligned to cache lines and reused.
 //!
 //! Each minibatch needs the same large buffers as the last. An allocator would clear them or hand them back
-//! to the system; here each returns to the thread that made it, which takes the oldest first: writing where
-//! another core has just read is ten times as slow.
+//! to the system; here each returns to the thread that made it, which takes the latest, and warmest, first.
 
-use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, Weak};
+use std::thread::LocalKey;
 
 use burn_std::{AccessError, AccessPolicy, AllocationController, AllocationProperty, Bytes};
 
@@ -16,10 +15,12 @@ const LINE: usize = 16;
 /// Sizes are powers of two. Larger buffers than these are not kept.
 const SIZES: usize = 25;
 
-type Pool = Mutex<[VecDeque<Vec<f32>>; SIZES]>;
+type Pool = Mutex<[Vec<Vec<f32>>; SIZES]>;
 
 thread_local! {
-    static POOL: Arc<Pool> = Arc::default();
+    static OWN: Arc<Pool> = Arc::default();
+    /// Writing where another core has read is ten times as slow, so such buffers are kept apart.
+    static SHARED: Arc<Pool> = Arc::default();
 }
 
 pub struct Buffer {
@@ -36,9 +37,18 @@ fn size_class(length: usize) -> usize {
 impl Buffer {
     /// Holds whatever its last user left, so all of it must be written before it is read.
     pub fn stale(length: usize) -> Self {
-        POOL.with(|pool| {
+        Self::from_pool(&OWN, length)
+    }
+
+    /// The same, for what other threads will read: weights and their gradients.
+    pub fn stale_to_share(length: usize) -> Self {
+        Self::from_pool(&SHARED, length)
+    }
+
+    fn from_pool(pool: &'static LocalKey<Arc<Pool>>, length: usize) -> Self {
+        pool.with(|pool| {
             let class = size_class(length);
-            let kept = pool.lock().expect("nothing panics in a pool").get_mut(class).map(VecDeque::pop_front);
+            let kept = pool.lock().expect("nothing panics in a pool").get_mut(class).map(Vec::pop);
             let room = if kept.is_some() { 1 << class } else { length };
             let mut storage = kept.flatten().unwrap_or_else(|| vec![0.0; room + LINE]);
             if cfg!(test) {
@@ -68,7 +78,7 @@ impl Drop for Buffer {
             && let Ok(mut pool) = pool.lock()
             && let Some(kept) = pool.get_mut(size_class(self.length))
         {
-            kept.push_back(std::mem::take(&mut self.storage));
+            kept.push(std::mem::take(&mut self.storage));
         }
     }
 }

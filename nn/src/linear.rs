@@ -76,7 +76,9 @@ impl Fused<3> for Affine {
         let of_input =
             Packed::weights(weight, true, self.precision).product(gradient.view(), Start::Zero, false);
         let (gradient, of_bias) = Packed::with_sum(&gradient, self.precision);
-        [of_input, gradient.product(input.view().transposed(), Start::Zero, false), of_bias].map(Some)
+        let mut of_weight = weight.stale_to_share();
+        gradient.write_product(input.view().transposed(), Start::Zero, false, of_weight.values_mut());
+        [of_input, of_weight, of_bias].map(Some)
     }
 }
 

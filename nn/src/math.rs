@@ -2,23 +2,33 @@
 
 use crate::simd::*;
 
-/// `e^x`, with `x` held within ±40: that saturates sigmoids and softmaxes, and keeps their gradients out
-/// of the subnormal range, where some processors crawl.
+/// `e^(sign x)` as a factor near 1 and a power of two. `x` is held within ±40: that saturates sigmoids and
+/// softmaxes, and keeps their gradients out of the subnormal range, where some processors crawl.
 #[inline(always)]
-pub(crate) fn exp<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
+fn exp_factors<S: Simd>(simd: S, x: Vector<S>, sign: f32) -> (Vector<S>, Vector<S>) {
     // Adding this leaves the nearest whole number, plus the exponent's bias, in the low bits of the sum.
     const ROUND: f32 = 12_582_912.0 + 127.0;
-    // The best polynomial for 2^r within ±1/2, from the highest power.
-    const SERIES: [f32; 5] = [1.326_472_7e-3, 9.671_513e-3, 5.550_733_7e-2, 0.240_222_42, 0.693_147];
     // In this order, NaN passes through.
-    let x = splat(simd, 40.0).min(splat(simd, -40.0).max(x));
-    let rounded = x.mul_add(std::f32::consts::LOG2_E, ROUND);
-    let rest = x.mul_sub(std::f32::consts::LOG2_E, rounded - ROUND);
-    let mut series = splat(simd, SERIES[0]);
-    for coefficient in &SERIES[1..] {
-        series = series.mul_add(rest, *coefficient);
-    }
-    series.mul_add(rest, 1.0) * S::f32s::from_bits(rounded.to_bits() << 23)
+    let (x, scale) = (splat(simd, 40.0).min(splat(simd, -40.0).max(x)), sign * std::f32::consts::LOG2_E);
+    let rounded = x.mul_add(scale, ROUND);
+    let rest = x.mul_sub(scale, rounded - ROUND);
+    // The best polynomial for 2^rest, arranged so that few steps wait for each other.
+    let (square, high) = (rest * rest, rest.mul_add(1.326_472_9e-3, 9.671_513e-3));
+    let middle = square.mul_add(high, rest.mul_add(5.550_733_7e-2, 0.240_222_42));
+    (square.mul_add(middle, rest.mul_add(0.693_146_97, 1.0)), S::f32s::from_bits(rounded.to_bits() << 23))
+}
+
+#[inline(always)]
+pub(crate) fn exp<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
+    let (near_one, power) = exp_factors(simd, x, 1.0);
+    near_one * power
+}
+
+/// The reciprocal of the sigmoid.
+#[inline(always)]
+fn one_plus_exp<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
+    let (near_one, power) = exp_factors(simd, x, -1.0);
+    near_one.mul_add(power, 1.0)
 }
 
 /// The logarithm of a positive, normal number.
@@ -37,14 +47,14 @@ pub(crate) fn ln<S: Simd>(x: Vector<S>) -> Vector<S> {
 /// Two sigmoids for one division, which is their slowest step.
 #[inline(always)]
 pub(crate) fn sigmoids<S: Simd>(simd: S, first: Vector<S>, second: Vector<S>) -> [Vector<S>; 2] {
-    let (first, second) = (exp(simd, -first) + 1.0, exp(simd, -second) + 1.0);
+    let (first, second) = (one_plus_exp(simd, first), one_plus_exp(simd, second));
     let both = (first * second).recip();
     [both * second, both * first]
 }
 
 #[inline(always)]
 pub(crate) fn tanh<S: Simd>(simd: S, x: Vector<S>) -> Vector<S> {
-    (exp(simd, x * -2.0) + 1.0).recip().mul_sub(2.0, 1.0)
+    one_plus_exp(simd, x * 2.0).recip().mul_sub(2.0, 1.0)
 }
 
 /// NaN passes through, so that a diverged run is noticed.

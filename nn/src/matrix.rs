@@ -140,6 +140,11 @@ impl Matrix {
         Self::zeros(self.rows, self.columns)
     }
 
+    /// Room for this parameter's gradient or its next values, which other threads will read.
+    pub(crate) fn stale_to_share(&self) -> Self {
+        Self::in_buffer(Buffer::stale_to_share(self.rows * self.columns), self.rows, self.columns)
+    }
+
     pub(crate) fn stale_like(&self) -> Self {
         Self::stale(self.rows, self.columns)
     }

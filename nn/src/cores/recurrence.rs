@@ -225,10 +225,12 @@ impl<C: Cell> Fused<4> for Recurrence<C> {
             }
         }
         let of_weight = C::RECURRENT.then(|| {
-            let (frames, previous) = (gradient.rows(), View::new(&self.before, gradient.rows(), width, size));
-            previous
-                .transposed()
-                .times(View::new(&of.recurrent, frames, all_gates, all_gates), self.precision)
+            let (frames, mut of_weight) = (gradient.rows(), weight.stale_to_share());
+            let previous = View::new(&self.before, frames, width, size).transposed();
+            let of_recurrent =
+                Packed::new(View::new(&of.recurrent, frames, all_gates, all_gates), self.precision);
+            of_recurrent.write_product(previous, Start::Zero, false, of_weight.values_mut());
+            of_weight
         });
         [Some(of.gates.matrix), Some(of.input.matrix), of_weight, None]
     }

@@ -39,6 +39,7 @@ impl<'a> View<'a> {
         Self { values, rows: columns, columns: rows, row_stride: column_stride, column_stride: row_stride }
     }
 
+    #[cfg(test)]
     pub fn times(self, right: View, precision: Precision) -> Matrix {
         Packed::new(right, precision).product(self, Start::Zero, false)
     }

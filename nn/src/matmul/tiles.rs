@@ -117,6 +117,9 @@ impl Strip<'_> {
         let (zero, width) = (splat(simd, 0.0), VECTORS * lanes);
         let mut sums = [[zero; VECTORS]; ROWS];
         for row in 0..ROWS {
+            for column in (0..width).step_by(MAX_LANES) {
+                prepare_write(self.out, (top + row) * self.out_stride + column);
+            }
             let from = match self.bias {
                 Some(bias) => bias,
                 None if self.used == width => &self.out[(top + row) * self.out_stride..],

@@ -73,7 +73,8 @@ impl Fused<3> for ViewLayer {
         gradient: Matrix,
     ) -> [Option<Matrix>; 3] {
         let (unit, slots, width) = self.prepare(weight);
-        let (gradient, mut of_weight) = (gradient.with_columns(width), Matrix::stale(weight.rows(), width));
+        let (gradient, mut of_weight) =
+            (gradient.with_columns(width), weight.with_columns(width).stale_to_share());
         let (gradient, out) = (gradient.values(), of_weight.values_mut());
         let (of_bias, pairs) = (sums::sum_rows(gradient, width), table.rows());
         let of_table = with_arithmetic!(unit, arithmetic => sums::to_table(arithmetic, &self.terms, &slots, gradient, width, pairs));

@@ -140,6 +140,9 @@ pub fn to_weights<S: Simd, A: Arithmetic<S>>(
             line.chunks_exact_mut(stretch).zip(area.chunks_exact_mut(stretch)).enumerate()
         {
             let (first, mut tile) = (block * vectors * count, [[splat(simd, 0.0); 2]; CELL_WIDTH]);
+            for line in 0..stretch / MAX_LANES {
+                prepare_write(of_weights, size + block * stretch + line * MAX_LANES);
+            }
             add_groups(arithmetic, &mut tile, vectors, &groups[0], &gradient[first..]);
             sum_area(simd, &mut tile, vectors, line, area);
             add_groups(arithmetic, &mut tile, vectors, &groups[1], &gradient[first..]);

@@ -108,25 +108,26 @@ pub fn add_terms<S: Simd, A: Arithmetic<S>>(
     }
     for (slot, weights) in slots.chunks_exact(depth * width).take(terms.slots()).enumerate() {
         let slot = terms.of_slot(slot);
-        for (term, words) in
-            terms.all[slot.clone()].iter().zip(words[slot.start * depth..].chunks_exact(depth))
-        {
-            let mut factor = [splat(simd, 0.0); CELL_WIDTH];
+        for (block, weights) in weights.chunks_exact(CHAINS * depth * count).enumerate() {
+            let mut tile = [[splat(simd, 0.0); CHAINS]; CELL_WIDTH];
             for k in 0..depth {
-                factor[k] = splat(simd, words[k]);
+                for vector in 0..CHAINS {
+                    tile[k][vector] = load(simd, &weights[(vector * depth + k) * count..]);
+                }
             }
-            let output = &mut output[term.row as usize * width..][..width];
-            for (output, weights) in
-                output.chunks_exact_mut(CHAINS * count).zip(weights.chunks_exact(CHAINS * depth * count))
+            for (term, words) in
+                terms.all[slot.clone()].iter().zip(words[slot.start * depth..].chunks_exact(depth))
             {
+                let output =
+                    &mut output[term.row as usize * width + block * CHAINS * count..][..CHAINS * count];
                 let mut sums = [splat(simd, 0.0); CHAINS];
                 for vector in 0..CHAINS {
                     sums[vector] = load(simd, &output[vector * count..]);
                 }
                 for k in 0..depth {
                     for vector in 0..CHAINS {
-                        let weights = load(simd, &weights[(vector * depth + k) * count..]);
-                        sums[vector] = arithmetic.accumulate(factor[k], weights, sums[vector]);
+                        sums[vector] =
+                            arithmetic.accumulate(splat(simd, words[k]), tile[k][vector], sums[vector]);
                     }
                 }
                 for vector in 0..CHAINS {
