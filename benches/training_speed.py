@@ -1,4 +1,4 @@
-"""Training speed and memory beside the two peers, with the same network and settings, on two cores.
+"""Training speed beside the peers, with the same network and settings, on two cores. It takes about ten minutes.
 
 pip install -r benches/requirements.txt
 python benches/training_speed.py
@@ -6,78 +6,127 @@ python benches/training_speed.py
 
 import argparse
 import json
-import os
-import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
-from command import AUXRL, ROOT, build
+from command import CORES, ROOT, build, measure, spread, table, train, use_two_cores
 
-THREADS = 2
+SEVEN = "seen_state,visit_proportion,see_door,see_obj,in_front_of_what,obj_in_instr,bot_action"
+TO_TARGET = "--preset recipe --target-success 0.99"
+FIXED = "--preset recipe --frames 1M"
+# A peer is at its fastest early, while few episodes end.
+BRIEF = "--frames 100000 --eval-every 1000000"
 
 
 class Result(NamedTuple):
     fps: float
+    frames: int
+    seconds: float
     megabytes: float
 
 
-def run(command: list[str]) -> tuple[str, float]:
-    """The command's output, and its peak resident memory in megabytes."""
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=output, stderr=errors).pid, 0)
-        output.seek(0)
-        errors.seek(0)
-        if status:
-            sys.exit(f"{' '.join(command)} failed:\n{errors.read()}")
-        return output.read(), usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+Trainer = Callable[[int], Result]
 
 
-def ours(flags: list[str]) -> Result:
-    with tempfile.TemporaryDirectory() as out:
-        _, megabytes = run([AUXRL, "train", "--preset", "recipe", "--out", out, *flags])
-        return Result(json.loads(Path(out, "summary.json").read_text())["fps"], megabytes)
+def ours(flags: str, threads: int = CORES, **variables: str) -> Trainer:
+    def run(seed: int) -> Result:
+        summary, process = train(f"--env BabyAI-GoToLocal-v0 --seed {seed} --threads {threads} {flags}", **variables)
+        if "--target-success" in flags and summary["confirmed_success"] is None:
+            sys.exit(f"seed {seed} missed the target with {flags}")
+        return Result(summary["fps"], summary["frames"], process.seconds, process.megabytes)
+
+    return run
 
 
-def peer(script: str, flags: list[str]) -> Result:
-    output, megabytes = run([sys.executable, str(ROOT / "benches/peers" / script), "--target", "2", *flags])
-    return Result(json.loads(output.splitlines()[-1])["fps"], megabytes)
+def peer(library: str, flags: str, cache: str) -> Trainer:
+    """JAX keeps what it has compiled in `cache`, as PyTorch does in a place of its own."""
+
+    def run(seed: int) -> Result:
+        script = str(ROOT / f"benches/peers/envpool_{library}_ppo.py")
+        command = [sys.executable, script, "--seed", str(seed), "--threads", str(CORES), *flags.split()]
+        process = measure(command, JAX_COMPILATION_CACHE_DIR=cache, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
+        result = json.loads(process.output.splitlines()[-1])
+        if BRIEF not in flags and not result["confirmed"]:
+            sys.exit(f"seed {seed} of {library} missed the target")
+        return Result(result["fps"], result["frames"], process.seconds, process.megabytes)
+
+    return run
 
 
-PEERS: dict[str, Callable[[list[str]], Result]] = {
-    "EnvPool + JAX": lambda flags: peer("envpool_jax_ppo.py", flags),
-    "EnvPool + PyTorch": lambda flags: peer("envpool_torch_ppo.py", flags),
-}
-TRAINERS = {"auxrl": ours, "auxrl --precision f32": lambda flags: ours([*flags, "--precision", "f32"])} | PEERS
+def groups(cache: str) -> dict[str, dict[str, Trainer]]:
+    by_core = {
+        core: {
+            "auxrl": ours(f"{FIXED} --core {core}"),
+            "EnvPool + JAX": peer("jax", f"{BRIEF} --core {core}", cache),
+            "EnvPool + PyTorch, compiled, bf16": peer("torch", f"{BRIEF} --core {core} --compile --bf16", cache),
+        }
+        for core in ("gru", "lstm")
+    }
+    mingru = {
+        "auxrl": ours(TO_TARGET),
+        "auxrl, `--precision f32`": ours(f"{TO_TARGET} --precision f32"),
+        "auxrl, AVX2 alone": ours(TO_TARGET, AUXRL_NO_AVX512="1"),
+        "auxrl, default settings": ours("--target-success 0.99"),
+        "EnvPool + JAX": peer("jax", "", cache),
+        "EnvPool + PyTorch": peer("torch", "", cache),
+    }
+    costs = {
+        "No heads, two threads": ours(FIXED),
+        "The seven original heads": ours(f"{FIXED} --aux {SEVEN}"),
+        "All ten labels": ours(f"{FIXED} --aux {SEVEN},expert_action,steps_to_go,target_cell"),
+        "One thread": ours(FIXED, threads=1),
+    }
+    compiled = {"EnvPool + PyTorch, compiled, bf16": peer("torch", f"{BRIEF} --compile --bf16", cache)}
+    return {"mingru": mingru, "compiled": compiled, **by_core, "costs": costs}
+
+
+def report(results: dict[str, dict[str, list[Result]]]) -> None:
+    def best_peer(group: dict[str, list[Result]], figure: str, best: Callable) -> float:
+        peers = [runs for name, runs in group.items() if name.startswith("EnvPool")]
+        return best(median(getattr(run, figure) for run in runs) for runs in peers)
+
+    speeds = {"mingru": results["mingru"] | results["compiled"], "gru": results["gru"], "lstm": results["lstm"]}
+    rows = []
+    for core, group in speeds.items():
+        for name, runs in group.items():
+            lead = median(run.fps for run in runs) / best_peer(group, "fps", max)
+            memory = max(run.megabytes for run in runs)
+            rows.append([f"`{core}`: {name}", spread(run.fps for run in runs), f"{lead:.1f}×", f"{memory:,.0f} MB"])
+    table(["Trainer", "Frames a second", "Lead over the fastest peer", "Peak memory"], rows)
+
+    rows, quickest = [], best_peer(results["mingru"], "seconds", min)
+    for name, runs in results["mingru"].items():
+        seconds = [run.seconds for run in runs]
+        frames = spread((run.frames / 1e6 for run in runs), ".1f")
+        rows.append([name, spread(seconds, ".2f"), f"{quickest / median(seconds):.1f}×", frames])
+    table(["Trainer", "Seconds to 99%", "Lead over the fastest peer", "Million frames"], rows)
+
+    rows, plain = [], next(iter(results["costs"].values()))
+    for name, runs in results["costs"].items():
+        shares = (run.fps / other.fps for run, other in zip(runs, plain))
+        rows.append([name, spread(run.fps for run in runs), spread(shares, ".0%")])
+    table(["Run", "Frames a second", "Of the first row, in the same round"], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--env", default="BabyAI-GoToLocal-v0")
-    parser.add_argument("--frames", default="500000")
     parser.add_argument("--rounds", type=int, default=5)
-    args = parser.parse_args()
+    rounds = parser.parse_args().rounds
     build()
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
-
-    # The trainers take turns, so that a slow spell of the machine falls on all of them.
-    results: dict[str, list[Result]] = {name: [] for name in TRAINERS}
-    for seed in range(1, args.rounds + 1):
-        flags = ["--env", args.env, "--frames", args.frames, "--seed", str(seed), "--threads", str(THREADS)]
-        for name, trainer in TRAINERS.items():
-            results[name].append(trainer(flags))
-
-    speeds = {name: sorted(result.fps for result in rows) for name, rows in results.items()}
-    fastest_peer = max(statistics.median(speeds[name]) for name in PEERS)
-    print("| Trainer | Frames a second | Range | Ratio to the faster peer | Peak memory |\n|---|--:|--:|--:|--:|")
-    for name, fps in speeds.items():
-        median, megabytes = statistics.median(fps), max(result.megabytes for result in results[name])
-        spread = f"{fps[0]:,.0f} to {fps[-1]:,.0f}"
-        print(f"| {name} | {median:,.0f} | {spread} | {median / fastest_peer:.2f}× | {megabytes:,.0f} MB |")
+    use_two_cores()
+    with tempfile.TemporaryDirectory() as cache:
+        trainers = groups(cache)
+        results: dict = {group: {name: [] for name in members} for group, members in trainers.items()}
+        # The trainers take turns, so that a slow spell of the machine falls on all of them.
+        for seed in range(1, rounds + 1):
+            for group, members in trainers.items():
+                for name, trainer in members.items():
+                    results[group][name].append(result := trainer(seed))
+                    print(f"seed {seed}, {group}, {name}: {result}", file=sys.stderr)
+    report(results)
 
 
 if __name__ == "__main__":

@@ -74,6 +74,7 @@ impl<'a, N: Network> Experiment<'a, N> {
             env: self.tasks.names(),
             frames: config.frames.or(Some(self.tasks.spec()?.frames)),
             embedding_lr_scale: config.embedding_lr_scale.or_else(embedding_lr_scale),
+            shards: config.shards(),
             init: config.init.as_ref().map(std::path::absolute).transpose()?,
             ..config.clone()
         };
@@ -85,7 +86,14 @@ impl<'a, N: Network> Experiment<'a, N> {
         };
         directory.write(CONFIG, config.to_toml().as_bytes())?;
         note(&format!("Training on {} in {}", config.env, directory.path().display()));
-        self.run(Training { config, directory, tasks: &self.tasks, ppo, totals: Totals::default(), clock })
+        self.run(Training {
+            config,
+            directory: &directory,
+            tasks: &self.tasks,
+            ppo,
+            totals: Totals::default(),
+            clock,
+        })
     }
 
     /// Continues a run from its checkpoint, to the very result that it would have had.
@@ -115,7 +123,7 @@ impl<'a, N: Network> Experiment<'a, N> {
             }
         }
         note(&format!("Resuming {} at {} frames", directory.path().display(), ppo.frames()));
-        self.run(Training { config, directory, tasks: &self.tasks, ppo, totals, clock })
+        self.run(Training { config, directory: &directory, tasks: &self.tasks, ppo, totals, clock })
     }
 
     /// Plays the most likely action of a run's policy, once on each of `seeds` in each environment.

@@ -14,7 +14,7 @@ pub fn check(config: &Config, spec: &EnvSpec, heads: &HeadSpecs) -> Result<()> {
     let outputs = (heads.outputs() + spec.actions) as f64;
     let (weights, activations) = config.network().footprint(spec.observation);
     // A gradient for each shard, Adam's moments, and the copies that a checkpoint makes.
-    let weights = (weights + width * outputs) * (config.shards.min(config.envs) as f64 + 10.0);
+    let weights = (weights + width * outputs) * (config.shards().min(config.envs) as f64 + 10.0);
     let frames_at_once = envs.max(steps * (envs / config.minibatches as f64).ceil());
     let frame = Observations::bytes_per_row(spec.observation) as f64 + 32.0 + 8.0 * outputs;
     let needed = 4.0 * (weights + frames_at_once * (activations + 4.0 * outputs))

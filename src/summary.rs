@@ -26,6 +26,9 @@ pub struct Summary {
     pub seconds: f64,
     /// Frames over the time spent collecting and learning.
     pub fps: f64,
+    /// The seconds by what they went on.
+    #[serde(default)]
+    pub time: BTreeMap<String, f64>,
     #[serde(skip)]
     pub directory: PathBuf,
 }

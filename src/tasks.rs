@@ -11,7 +11,7 @@ use auxrl_ppo::{Agent, Score, evaluate};
 use serde::{Deserialize, Serialize};
 
 /// The environments that each thread plays side by side when scoring.
-const SCORING_ENVS: usize = 125;
+const SCORING_ENVS: usize = 126;
 
 struct Task<'a> {
     name: String,

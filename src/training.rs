@@ -10,7 +10,7 @@ use auxrl_nn::{Network, Weights, trainable_count};
 use auxrl_ppo::{Ppo, PpoError, Score};
 
 use crate::progress::Progress;
-use crate::run::{Checkpoint, CsvLog, EventLog, RunDirectory, SUMMARY, Totals};
+use crate::run::{Checkpoint, CsvLog, EventLog, RunDirectory, SUMMARY, Saver, Totals};
 use crate::tasks::Tasks;
 use crate::{Config, Scores, Summary};
 
@@ -24,7 +24,7 @@ pub struct Interrupted {
 
 pub struct Training<'a, N: Network> {
     pub config: Config,
-    pub directory: RunDirectory,
+    pub directory: &'a RunDirectory,
     pub tasks: &'a Tasks<'a>,
     pub ppo: Ppo<N>,
     pub totals: Totals,
@@ -39,21 +39,27 @@ impl<N: Network> Training<'_, N> {
             // A kill can fall between the last checkpoint and its weights.
             self.directory.write_weights(&Weights::of(&self.ppo.agent))?;
         } else {
-            self.save()?;
-            self.train(stop)?;
+            let directory = self.directory;
+            std::thread::scope(|scope| self.train(stop, &mut Saver::new(scope, directory)))?;
         }
         let summary = self.summary();
         self.directory.write(SUMMARY, format!("{}\n", serde_json::to_string_pretty(&summary)?).as_bytes())?;
         Ok(summary)
     }
 
-    fn train(&mut self, stop: &AtomicBool) -> Result<()> {
+    fn train(&mut self, stop: &AtomicBool, saver: &mut Saver) -> Result<()> {
+        saver.save(self.checkpoint()?, Vec::new())?;
+        saver.wait()?;
         let (mut saved, per_update) = (self.ppo.frames(), self.config.ppo().frames_per_update());
         let (mut csv, mut events) =
-            (CsvLog::open(&self.directory, saved)?, EventLog::open(&self.directory, saved)?);
+            (CsvLog::open(self.directory, saved)?, EventLog::open(self.directory, saved)?);
         let mut progress = Progress::new(saved, self.budget());
         while !self.is_finished() {
-            let mut metrics = self.advance().with_context(|| {
+            let advanced = self.advance();
+            if advanced.is_err() {
+                saver.wait()?;
+            }
+            let mut metrics = advanced.with_context(|| {
                 format!(
                     "the run ends after {} frames; its last good checkpoint is at {saved}",
                     self.ppo.frames()
@@ -63,22 +69,26 @@ impl<N: Network> Training<'_, N> {
             let is_due = |every: u64| frames % every < per_update;
             let validated = is_due(self.config.eval_every) || frames >= self.budget();
             if validated {
+                let started = Instant::now();
                 self.validate(&mut metrics)?;
+                self.totals.validating_seconds += started.elapsed().as_secs_f64();
             }
             if validated || is_due(self.config.log_every) {
                 self.add_totals(&mut metrics);
-                csv.append(&self.directory, frames, &metrics)?;
+                csv.append(self.directory, frames, &metrics)?;
                 events.append(frames, &metrics)?;
             }
             let validation = self.totals.validation.overall();
             progress.show(frames, (validation.episodes > 0).then_some(validation.success), validated);
             let stopping = stop.load(Ordering::Relaxed);
             if stopping || self.is_finished() || is_due(self.config.checkpoint_every) {
-                // The logs must be on disk up to any checkpoint that a resume can start from.
-                csv.sync()?;
-                events.sync()?;
-                self.save()?;
+                saver.save(self.checkpoint()?, vec![csv.file(), events.file()])?;
                 saved = frames;
+            }
+            if stopping || self.is_finished() {
+                saver.wait()?
+            } else {
+                saver.check()?
             }
             ensure!(
                 !stopping || self.is_finished(),
@@ -97,14 +107,15 @@ impl<N: Network> Training<'_, N> {
         let metrics = self.ppo.update(&rollout, progress as f32)?;
         self.totals.collecting_seconds += (collected - started).as_secs_f64();
         self.totals.learning_seconds += collected.elapsed().as_secs_f64();
+        self.totals.spent += self.ppo.take_time();
         self.totals.episodes += rollout.episodes.len() as u64;
-        for &(env, result) in &rollout.episodes {
-            self.totals
-                .unlogged
-                .0
-                .entry(self.tasks.name(env).into())
-                .or_default()
-                .merge(Score::of(&[result]));
+        let mut scores = vec![Score::default(); self.tasks.count()];
+        rollout
+            .episodes
+            .iter()
+            .for_each(|&(env, result)| scores[env % self.tasks.count()].merge(Score::of(&[result])));
+        for (task, score) in scores.into_iter().enumerate().filter(|(_, score)| score.episodes > 0) {
+            self.totals.unlogged.0.entry(self.tasks.name(task).into()).or_default().merge(score);
         }
         Ok(metrics)
     }
@@ -160,9 +171,12 @@ impl<N: Network> Training<'_, N> {
             ("time/learning_seconds", learning_seconds),
         ];
         metrics.extend(figures.map(|(tag, value)| (tag.into(), value)));
+        metrics.extend(
+            self.totals.time_by_part().map(|(part, seconds)| (format!("time/spent/{part}"), seconds)),
+        );
     }
 
-    fn save(&mut self) -> Result<()> {
+    fn checkpoint(&mut self) -> Result<Checkpoint> {
         self.count_time();
         let checkpoint =
             Checkpoint { config: self.config.to_toml(), totals: self.totals.clone(), ppo: self.ppo.state() };
@@ -170,8 +184,7 @@ impl<N: Network> Training<'_, N> {
             checkpoint.ppo.weights.are_finite(),
             "the weights are no longer finite; the last good checkpoint is kept"
         );
-        self.directory.write_checkpoint(&checkpoint)?;
-        self.directory.write_weights(&checkpoint.ppo.weights)
+        Ok(checkpoint)
     }
 
     fn count_time(&mut self) {
@@ -209,6 +222,7 @@ impl<N: Network> Training<'_, N> {
             parameters: trainable_count(&self.ppo.agent),
             seconds: self.totals.seconds,
             fps: self.fps(),
+            time: self.totals.time_by_part().map(|(part, seconds)| (part.into(), seconds)).collect(),
             directory: self.directory.path().into(),
         }
     }

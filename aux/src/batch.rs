@@ -16,6 +16,8 @@ pub struct LabelBatch {
 pub(crate) struct HeadRows {
     pub labels: Vec<f32>,
     pub present: Vec<bool>,
+    /// Set where every label is known to be present.
+    pub complete: bool,
     /// Empty where none were recorded.
     pub predictions: Vec<f32>,
     /// The count that this head's loss is a mean over: the labels present in the whole minibatch.
@@ -28,6 +30,7 @@ impl LabelBatch {
         let heads = specs.iter().map(|head| HeadRows {
             labels: vec![0.0; rows * head.kind.values()],
             present: vec![false; rows],
+            complete: false,
             predictions: Vec::new(),
             total: 0,
         });
@@ -78,13 +81,18 @@ impl LabelBatch {
         let own = &rows[shard];
         let heads = self.specs.iter().zip(&self.heads).map(|(spec, head)| HeadRows {
             labels: gather(&head.labels, spec.kind.values(), own),
-            present: gather(&head.present, 1, own),
+            present: if head.complete { vec![true; own.len()] } else { gather(&head.present, 1, own) },
+            complete: head.complete,
             predictions: gather(
                 &head.predictions,
                 spec.kind.outputs(),
                 if head.predictions.is_empty() { &[] } else { own },
             ),
-            total: rows.iter().filter(|&&row| head.present[row]).count(),
+            total: if head.complete {
+                rows.len()
+            } else {
+                rows.iter().filter(|&&row| head.present[row]).count()
+            },
         });
         Self { specs: self.specs.clone(), rows: own.len(), heads: heads.collect() }
     }
@@ -98,6 +106,7 @@ impl LabelBatch {
             head.present.extend_from_slice(&other.present);
             head.predictions.extend_from_slice(&other.predictions);
             head.total += other.total;
+            head.complete &= other.complete;
         }
     }
 }

@@ -119,6 +119,7 @@ impl ExtraInfoCollector {
             std::mem::replace(&mut self.batch, LabelBatch::missing(&specs, self.steps * self.envs));
         for head in &mut batch.heads {
             head.total = head.present.iter().filter(|&&present| present).count();
+            head.complete = head.total == head.present.len();
         }
         Ok(batch)
     }
@@ -145,6 +146,14 @@ impl ExtraInfoCollector {
                 let (row, width, value) =
                     (env * self.steps + step, spec.kind.values(), labels.get(&spec.name, env));
                 *arrived |= value.is_some();
+                // By far the commonest case.
+                if let Some(Value::Number(number)) = value
+                    && width == 1
+                    && spec.kind.admits(number)
+                {
+                    (head.labels[row], head.present[row]) = (number, true);
+                    continue;
+                }
                 let stored = store(
                     value.unwrap_or(Value::Missing),
                     spec.kind,

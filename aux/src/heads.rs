@@ -1,6 +1,6 @@
 use auxrl_core::{Kind, Moments, seeds};
 use auxrl_nn::math::sigmoid;
-use auxrl_nn::{Linear, Matrix, init};
+use auxrl_nn::{Linear, Matrix, Precision, init};
 use burn::module::{
     Content, Devices, Module, ModuleDisplay, ModuleDisplayDefault, ModuleMapper, ModuleVisitor, Param,
 };
@@ -87,19 +87,21 @@ impl Heads {
         Self { specs: specs.clone(), heads: heads.collect() }
     }
 
+    /// Heads start with [`Precision::F32`].
+    pub fn with_precision(self, precision: Precision) -> Self {
+        self.map_heads(|head| Head { linear: Linear { precision, ..head.linear }, ..head })
+    }
+
     pub fn specs(&self) -> &HeadSpecs {
         &self.specs
     }
 
     /// From features, `[frames, features]`.
     pub fn forward(&self, features: Tensor<2>) -> Predictions {
-        let join = |part: fn(&Linear) -> Tensor<2>| {
-            Tensor::cat(self.heads.iter().map(|head| part(&head.linear)).collect(), 1)
-        };
         let outputs = match self.heads.is_empty() {
             true => Tensor::zeros([features.dims()[0], 0], &features.device()),
             false => {
-                Linear::affine(features, join(|linear| linear.weight.val()), join(|linear| linear.bias.val()))
+                Linear::joined(&self.heads.iter().map(|head| &head.linear).collect::<Vec<_>>(), features)
             }
         };
         Predictions { outputs, units: self.heads.iter().flat_map(Head::moments).map(Units::of).collect() }

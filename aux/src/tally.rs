@@ -31,6 +31,7 @@ impl Tally {
         Self { kind, labels: 0, loss: 0.0, squared_error: 0.0, spread, classes }
     }
 
+    #[inline]
     pub fn classify(&mut self, label: usize, predicted: usize) {
         self.classes[label].labels += 1;
         self.classes[label].correct += u64::from(predicted == label);

@@ -32,6 +32,7 @@ impl Kind {
         if let Self::Continuous(size) = self { size } else { 1 }
     }
 
+    #[inline]
     pub fn admits(self, value: f32) -> bool {
         match self {
             Self::Binary => value == 0.0 || value == 1.0,

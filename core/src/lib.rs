@@ -6,11 +6,13 @@ mod moments;
 pub mod names;
 mod observation;
 pub mod seeds;
+mod simd;
 
 pub use env::{Env, EnvSpec, Step};
 pub use label::{Kind, KindError, LabelSpec, Value};
 pub use moments::Moments;
 pub use observation::{Observation, ObservationError, ObservationSpace, Observations, SymbolicSpace};
+pub use simd::SIMD;
 
 /// Figures to log, by TensorBoard tag. A figure that does not apply is absent.
 pub type Metrics = std::collections::BTreeMap<String, f64>;

@@ -99,6 +99,12 @@ impl Observations {
         &self.numbers
     }
 
+    /// One observation's numbers and symbols, of which one is empty.
+    pub fn row(&self, row: usize) -> (&[f32], &[u8]) {
+        let (numbers, symbols) = Self::widths(self.space);
+        (&self.numbers[row * numbers..][..numbers], &self.symbols[row * symbols..][..symbols])
+    }
+
     /// For each symbolic observation, its cells and then its words, padded with 0.
     pub fn symbol_rows(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         self.symbols.chunks_exact(Self::widths(self.space).1.max(1))

@@ -6,8 +6,8 @@ use crate::geometry::{Area, Pos, at};
 
 /// The most cells that a grid has across or down.
 pub const MAX_SIDE: usize = 25;
-/// A whole number of 128-bit vectors, with at least one blank row at the end.
-const ROWS: usize = 28;
+/// A whole number of vectors, with at least one blank row at the end.
+const ROWS: usize = 32;
 
 /// A set of cells, as one bit for each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

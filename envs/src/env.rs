@@ -1,10 +1,10 @@
 use auxrl_core::{Env, EnvSpec, Observation, ObservationSpace, Step, Value};
 
-use crate::board::{Board, MAX_SIDE};
+use crate::board::Board;
 use crate::bot::{self, Advice, Memo};
 use crate::builder::draw_cell;
 use crate::cell::{SPACE, Thing};
-use crate::geometry::{Pose, area};
+use crate::geometry::area;
 use crate::labels::{self, Needs};
 use crate::levels::Level;
 use crate::mission::{Mission, Task, Verdict};
@@ -91,13 +91,13 @@ impl GridEnv {
     }
 
     pub(crate) fn advice(&self) -> Option<Advice> {
-        let advise = || bot::advise(&self.world, &self.mission, self.seen);
+        let advise = || bot::advise(&self.world, &self.mission, &self.seen);
         (self.needs.bot && !self.terminated).then(|| self.advice.get(self.world.agent, advise))?
     }
 
     /// How often the agent held its pose at earlier steps.
     pub(crate) fn earlier_visits(&self) -> Option<u16> {
-        self.visits.get(pose_index(self.world.agent)).copied()
+        self.visits.get(pose_index(&self.world)).copied()
     }
 
     /// The cells that have been in view, where a label that needs them is wanted.
@@ -107,15 +107,8 @@ impl GridEnv {
 
     fn look(&mut self) {
         self.view = View::of(&self.world, self.level.see_through);
-        if self.needs.seen {
-            let (bounds, before) = (self.world.bounds(), self.seen);
-            self.view
-                .visible_cells()
-                .filter(|&pos| bounds.contains(pos))
-                .for_each(|pos| self.seen.set(pos, true));
-            if self.seen != before {
-                self.advice.forget();
-            }
+        if self.needs.seen && self.view.reveal(self.world.size, &mut self.seen) {
+            self.advice.forget();
         }
     }
 
@@ -146,8 +139,8 @@ impl GridEnv {
     }
 }
 
-fn pose_index(pose: Pose) -> usize {
-    (pose.pos.y as usize * MAX_SIDE + pose.pos.x as usize) * 4 + pose.heading as usize
+fn pose_index(world: &World) -> usize {
+    (world.agent.pos.y * world.size.x + world.agent.pos.x) as usize * 4 + world.agent.heading as usize
 }
 
 impl Env for GridEnv {
@@ -169,7 +162,10 @@ impl Env for GridEnv {
         (self.steps, self.terminated, self.followed_advice, self.seen) = Default::default();
         self.advice.forget();
         self.visits.clear();
-        self.visits.resize(if self.needs.visits { self.world.size.y as usize * MAX_SIDE * 4 } else { 0 }, 0);
+        self.visits.resize(
+            if self.needs.visits { (self.world.size.x * self.world.size.y) as usize * 4 } else { 0 },
+            0,
+        );
         self.look();
     }
 
@@ -178,7 +174,7 @@ impl Env for GridEnv {
         if self.needs.outcome {
             self.followed_advice = self.bot_action().map(|advised| advised == action);
         }
-        if let Some(visits) = self.visits.get_mut(pose_index(self.world.agent)) {
+        if let Some(visits) = self.visits.get_mut(pose_index(&self.world)) {
             *visits = visits.saturating_add(1);
         }
         self.steps += 1;
@@ -221,18 +217,22 @@ impl Env for GridEnv {
 }
 
 #[test]
-fn remembered_advice_is_what_the_bot_would_work_out() {
+fn seen_cells_and_remembered_advice_are_what_would_be_worked_out_afresh() {
     use rand::RngExt;
 
     for level in Level::all() {
         let (mut env, mut stream) =
             (GridEnv::with_all_labels(level), auxrl_core::seeds::stream(0, level.id, &[]));
+        let mut seen = Board::default();
         for _ in 0..2000 {
             let advice = env.advice();
-            assert_eq!(advice, bot::advise(&env.world, &env.mission, env.seen), "{}", level.id);
+            seen = seen | env.view.visible_cells().filter(|&pos| env.world.bounds().contains(pos)).collect();
+            assert_eq!(seen, env.seen, "{}", level.id);
+            assert_eq!(advice, bot::advise(&env.world, &env.mission, &env.seen), "{}", level.id);
             let advised = advice.filter(|_| stream.random_bool(0.3)).map(|advice| advice.action as usize);
             if env.step(advised.unwrap_or_else(|| stream.random_range(0..7))).ends_episode() {
                 env.reset(stream.random());
+                seen = Board::default();
             }
         }
     }

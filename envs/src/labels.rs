@@ -107,10 +107,7 @@ static LABELS: &[Label] = &[
         needs: NOTHING,
         scope: Scope::BabyAi,
         meaning: "An object that the mission refers to is in view or carried",
-        read: |env| {
-            let named = env.mission.tasks().flat_map(|task| task.targets());
-            truth(named.flat_map(|target| target.objects.iter()).any(|id| in_view(env, id).is_some()))
-        },
+        read: |env| truth(env.mission.named().iter().any(|id| in_view(env, id).is_some())),
     },
     Label {
         name: "bot_action",

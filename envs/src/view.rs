@@ -1,9 +1,8 @@
 //! What the agent sees: seven cells across, seven deep, with the agent in the middle of the nearest row.
 
-use auxrl_core::bits;
-
+use crate::board::Board;
 use crate::cell::{Cell, Thing};
-use crate::geometry::{Pos, Pose};
+use crate::geometry::{Heading, Pos, Pose, at};
 use crate::world::{STRIDE, World};
 
 pub const SIDE: usize = 7;
@@ -70,11 +69,45 @@ impl View {
             .then(|| index(column, depth))
     }
 
+    /// Adds the visible cells of a grid of this size to `seen`, and tells whether any was new.
+    pub fn reveal(&self, size: Pos, seen: &mut Board) -> bool {
+        // The view as a square of bytes, one for each row of the grid, and that square's top left cell.
+        let (across, far) = (SIDE as i32 / 2, 7);
+        let (square, corner) = match self.from.heading {
+            Heading::East => (transpose(self.visible), at(0, -across)),
+            Heading::South => (self.visible.reverse_bits().swap_bytes(), at(across - far, 0)),
+            Heading::West => (transpose(self.visible).reverse_bits(), at(-far, across - far)),
+            Heading::North => (self.visible.swap_bytes(), at(-across, -far)),
+        };
+        let (corner, mut new) = (self.from.pos + corner, 0);
+        for (y, cells) in (corner.y..).zip(square.to_le_bytes()) {
+            let cells = (u64::from(cells) << (corner.x + far) >> far) as u32 & ((1 << size.x) - 1);
+            let cells = cells * u32::from((0..size.y).contains(&y));
+            let row = &mut seen.0[y as usize % seen.0.len()];
+            new |= cells & !*row;
+            *row |= cells;
+        }
+        new != 0
+    }
+
+    #[cfg(test)]
     pub fn visible_cells(&self) -> impl Iterator<Item = Pos> {
         let (forward, right) = (self.from.heading.offset(), self.from.heading.right().offset());
         let near_left = self.from.pos - right * (SIDE as i32 / 2);
-        bits(self.visible).map(move |bit| near_left + forward * (bit / 8) as i32 + right * (bit % 8) as i32)
+        auxrl_core::bits(self.visible)
+            .map(move |bit| near_left + forward * (bit / 8) as i32 + right * (bit % 8) as i32)
     }
+}
+
+/// Mirrors a square of eight bytes in its diagonal, by swapping ever larger blocks.
+fn transpose(mut square: u64) -> u64 {
+    for (shift, mask) in
+        [(7, 0x00aa_00aa_00aa_00aa), (14, 0x0000_cccc_0000_cccc), (28, 0x0000_0000_f0f0_f0f0)]
+    {
+        let differing = (square ^ square >> shift) & mask;
+        square ^= differing | differing << shift;
+    }
+    square
 }
 
 const fn index(column: usize, depth: usize) -> usize {

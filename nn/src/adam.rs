@@ -3,45 +3,20 @@
 use std::collections::BTreeMap;
 
 use auxrl_core::split_evenly;
-use burn::module::{Module, ModuleVisitor, Param};
-use burn::tensor::Tensor;
+use burn::module::Module;
 use serde::{Deserialize, Serialize};
 
 use crate::simd::*;
 use crate::weights::{for_each_parameter, replace_parameters};
-use crate::{Matrix, parallel};
+use crate::{Gradients, Matrix, parallel};
 
 const BETAS: [f32; 2] = [0.9, 0.999];
 /// The numbers in one piece of parallel work. It is fixed, so the threads do not order any sum.
 const PIECE: usize = 4096;
 
-pub struct Gradients {
-    loss: f32,
-    /// For each of a module's parameters, in the order in which they are visited.
-    parameters: Vec<Option<Matrix>>,
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("the {0} is no longer finite")]
 pub struct NotFinite(&'static str);
-
-impl Gradients {
-    /// Differentiates `loss` on a copy of `module` with a graph of its own, so threads can do so at once.
-    pub fn of<M: Module>(module: &M, loss: impl FnOnce(&M) -> Tensor<1>) -> Self {
-        struct Visitor(burn::tensor::Gradients, Vec<Option<Matrix>>);
-        impl ModuleVisitor for Visitor {
-            fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-                let gradient = param.is_require_grad().then(|| param.grad_remove(&mut self.0));
-                self.1.push(gradient.flatten().map(Matrix::of));
-            }
-        }
-        let tracked = module.valid().train();
-        let loss = loss(&tracked);
-        let mut visitor = Visitor(loss.backward(), Vec::new());
-        tracked.visit(&mut visitor);
-        Self { loss: loss.into_scalar(), parameters: visitor.1 }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Adam {

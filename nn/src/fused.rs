@@ -8,8 +8,8 @@ use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
 use burn::backend::{Autodiff, Flex};
 use burn::tensor::{Device, Int, Tensor, TensorData};
 
-use crate::Matrix;
 use crate::matrix::is_default;
+use crate::{Matrix, tape};
 
 /// An operation on `N` tensors that the default device runs as one kernel each way.
 pub trait Fused<const N: usize>: Send + Sized + 'static {
@@ -31,8 +31,14 @@ pub trait Fused<const N: usize>: Send + Sized + 'static {
         if !devices.iter().any(Device::is_autodiff) {
             let primitive =
                 |input: Tensor<2>| input.try_into_primitive::<Flex>().expect("the device is flex");
-            let Output { value, carry } =
-                self.forward(&inputs.map(|input| Matrix::from_primitive(&primitive(input))));
+            let inputs = inputs.map(|input| Matrix::from_primitive(&primitive(input)));
+            let Output { value, carry } = self.forward(&inputs);
+            if tape::is_recording() {
+                tape::record(inputs.into(), &value, move |inputs, output, gradient| {
+                    self.backward(inputs.try_into().expect("the inputs are those recorded"), output, gradient)
+                        .into()
+                });
+            }
             return Output { value: untracked(value), carry: carry.map(untracked) };
         }
         let inputs = inputs.map(|input| {
@@ -62,6 +68,19 @@ impl<T> From<T> for Output<T> {
     fn from(value: T) -> Self {
         Self { value, carry: None }
     }
+}
+
+/// The tensors side by side.
+pub fn join_columns(parts: Vec<Tensor<2>>) -> Tensor<2> {
+    if !tape::is_recording() {
+        return Tensor::cat(parts, 1);
+    }
+    let parts: Vec<Matrix> = parts.into_iter().map(Matrix::of).collect();
+    let joined = Matrix::side_by_side(&parts);
+    tape::record(parts, &joined, |parts, _, gradient| {
+        gradient.split_columns(parts.iter().map(Matrix::columns)).into_iter().map(Some).collect()
+    });
+    joined.into_tensor(&Device::flex())
 }
 
 /// Row numbers, for a plain definition to select by.

@@ -2,7 +2,7 @@ use auxrl_core::seeds::Stream;
 use burn::module::{Module, Param};
 use burn::tensor::{Tensor, activation};
 
-use crate::fused::{Fused, Output};
+use crate::fused::{Fused, Output, join_columns};
 use crate::math::through_relu;
 use crate::matmul::{Packed, Precision, Start};
 use crate::simd::*;
@@ -39,18 +39,27 @@ impl Linear {
     }
 
     fn apply(&self, input: Tensor<2>, relu: bool) -> Tensor<2> {
-        Affine { relu, precision: self.precision }.apply([input, self.weight.val(), self.bias.val()]).value
+        Affine { relu, precision: self.precision, back: self.precision }
+            .apply([input, self.weight.val(), self.bias.val()])
+            .value
     }
 
-    /// `input × weight + bias`, for weights that are not one layer's own.
-    pub fn affine(input: Tensor<2>, weight: Tensor<2>, bias: Tensor<2>) -> Tensor<2> {
-        Affine { relu: false, precision: Precision::F32 }.apply([input, weight, bias]).value
+    /// Several layers on one input as one product, with their outputs side by side. A layer whose outputs have
+    /// no gradient changes no bit of the input's.
+    pub fn joined(layers: &[&Self], input: Tensor<2>) -> Tensor<2> {
+        let join =
+            |part: fn(&Self) -> Tensor<2>| join_columns(layers.iter().map(|layer| part(layer)).collect());
+        let inputs = [input, join(|layer| layer.weight.val()), join(|layer| layer.bias.val())];
+        // Pairs of factors would depend on where each layer's columns fall.
+        Affine { relu: false, precision: layers[0].precision, back: Precision::F32 }.apply(inputs).value
     }
 }
 
 struct Affine {
     relu: bool,
     precision: Precision,
+    /// That of the input's gradient.
+    back: Precision,
 }
 
 impl Fused<3> for Affine {
@@ -73,8 +82,7 @@ impl Fused<3> for Affine {
         if self.relu {
             mask_inactive(gradient.values_mut(), output.values());
         }
-        let of_input =
-            Packed::weights(weight, true, self.precision).product(gradient.view(), Start::Zero, false);
+        let of_input = Packed::weights(weight, true, self.back).product(gradient.view(), Start::Zero, false);
         let (gradient, of_bias) = Packed::with_sum(&gradient, self.precision);
         let mut of_weight = weight.stale_to_share();
         gradient.write_product(input.view().transposed(), Start::Zero, false, of_weight.values_mut());
@@ -94,6 +102,10 @@ vectorized! {
 fn the_layer_matches_its_definition() {
     for (relu, rows, inputs, outputs) in [(false, 13, 37, 70), (true, 8, 16, 1), (true, 1, 1, 9)] {
         let shapes = [[rows, inputs], [inputs, outputs], [1, outputs]];
-        crate::fused::testing::assert_matches_plain(|| Affine { relu, precision: Precision::F32 }, shapes, 3);
+        crate::fused::testing::assert_matches_plain(
+            || Affine { relu, precision: Precision::F32, back: Precision::F32 },
+            shapes,
+            3,
+        );
     }
 }

@@ -123,6 +123,30 @@ impl Matrix {
         transposed
     }
 
+    pub(crate) fn add(&mut self, other: &Self) {
+        add(self.values_mut(), other.values());
+    }
+
+    pub(crate) fn side_by_side(parts: &[Self]) -> Self {
+        let (width, mut first) = (parts.iter().map(Self::columns).sum(), 0);
+        let mut joined = Self::stale(parts[0].rows, width);
+        for part in parts {
+            copy_columns(&mut joined.values_mut()[first..], width, part.values(), part.columns, part.columns);
+            first += part.columns;
+        }
+        joined
+    }
+
+    pub(crate) fn split_columns(&self, widths: impl Iterator<Item = usize>) -> Vec<Self> {
+        let parts = widths.scan(0, |first, width| {
+            let mut part = Self::stale(self.rows, width);
+            copy_columns(part.values_mut(), width, &self.values()[*first..], self.columns, width);
+            *first += width;
+            Some(part)
+        });
+        parts.collect()
+    }
+
     /// The same rows, cut or padded with zeros to this many columns.
     pub(crate) fn with_columns(&self, columns: usize) -> Self {
         if columns == self.columns {
@@ -155,6 +179,21 @@ impl Matrix {
 
     pub(crate) fn view(&self) -> View<'_> {
         View::new(self.values(), self.rows, self.columns, self.columns)
+    }
+}
+
+vectorized! {
+    fn add<simd>(total: &mut [f32], values: &[f32]) {
+        for_lanes!(simd, total.len(), |at| { at.add_to(total, at.load(values)) });
+    }
+}
+
+/// Copies the first `count` columns of rows that start so far apart.
+fn copy_columns(to: &mut [f32], to_stride: usize, from: &[f32], from_stride: usize, count: usize) {
+    let rows = to.chunks_mut(to_stride).zip(from.chunks(from_stride));
+    match count {
+        1 => rows.for_each(|(to, from)| to[0] = from[0]),
+        _ => rows.for_each(|(to, from)| to[..count].copy_from_slice(&from[..count])),
     }
 }
 

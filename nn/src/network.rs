@@ -21,6 +21,9 @@ pub struct Sequences<'a> {
 /// The body of an agent: any burn module that turns observations into features. The policy, the value and
 /// the auxiliary heads are linear layers on those.
 pub trait Network: Module + ModuleDisplay + Sync {
+    /// Whether [`Network::forward`] uses nothing but fused operations on its parameters, which spares burn's graph.
+    const ALL_FUSED: bool = false;
+
     fn feature_size(&self) -> usize;
 
     /// The numbers carried from one step to the next, or 0.
@@ -78,6 +81,8 @@ pub struct StandardNetwork {
 }
 
 impl Network for StandardNetwork {
+    const ALL_FUSED: bool = true;
+
     fn feature_size(&self) -> usize {
         self.hidden.outputs()
     }

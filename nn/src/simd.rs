@@ -1,7 +1,6 @@
 //! Chooses vector instructions at run time, and walks rows of any length with them.
 
-use std::sync::LazyLock;
-
+use auxrl_core::SIMD;
 use fearless_simd::Level;
 pub use fearless_simd::{Simd, prelude::*};
 
@@ -9,21 +8,13 @@ pub type Vector<S> = <S as Simd>::f32s;
 /// The most floats in any vector.
 pub const MAX_LANES: usize = 16;
 
-static BEST: LazyLock<Level> = LazyLock::new(|| {
-    #[cfg(target_arch = "x86_64")]
-    if let (Some(_), Some(avx2)) = (std::env::var_os("AUXRL_NO_AVX512"), Level::new().as_avx2()) {
-        return Level::Avx2(avx2);
-    }
-    Level::new()
-});
-
 #[inline]
 pub fn level() -> Level {
     #[cfg(test)]
     if let Some(level) = testing::FORCED.get() {
         return level;
     }
-    *BEST
+    *SIMD
 }
 
 /// Compiles a function once for each instruction set, and picks the best at run time. The name in angle
@@ -179,7 +170,7 @@ pub mod testing {
     pub fn on_every_level(mut test: impl FnMut()) {
         let mut levels = vec![Level::baseline()];
         #[cfg(target_arch = "x86_64")]
-        levels.extend(BEST.as_avx2().map(Level::Avx2));
+        levels.extend(SIMD.as_avx2().map(Level::Avx2));
         for level in levels.into_iter().map(Some).chain([None]) {
             FORCED.set(level);
             test();

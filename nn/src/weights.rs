@@ -67,21 +67,24 @@ pub fn trainable_count(module: &impl Module) -> usize {
 
 /// Calls `visit` with each parameter's name, its shape, whether it is tracked, and its values.
 pub(crate) fn for_each_parameter(module: &impl Module, visit: impl FnMut(String, Vec<usize>, bool, Matrix)) {
-    struct Visitor<F>(Vec<String>, F);
+    /// Holds the path so far, with a dot before each part, and its length at each level.
+    struct Visitor<F>(String, Vec<usize>, F);
     impl<F: FnMut(String, Vec<usize>, bool, Matrix)> ModuleVisitor for Visitor<F> {
         fn enter_module(&mut self, name: &str, _: &str) {
-            self.0.push(name.into());
+            self.1.push(self.0.len());
+            self.0.extend([".", name]);
         }
 
         fn exit_module(&mut self, _: &str, _: &str) {
-            self.0.pop();
+            self.0.truncate(self.1.pop().unwrap_or(0));
         }
 
         fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-            self.1(self.0.join("."), param.dims().into(), param.is_require_grad(), Matrix::of(param.val()));
+            let name = self.0.get(1..).unwrap_or_default().into();
+            self.2(name, param.dims().into(), param.is_require_grad(), Matrix::of(param.val()));
         }
     }
-    module.visit(&mut Visitor(Vec::new(), visit));
+    module.visit(&mut Visitor(String::new(), Vec::new(), visit));
 }
 
 /// Replaces the values of a module's parameters, in the order in which they are visited.

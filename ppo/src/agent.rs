@@ -27,7 +27,8 @@ impl<N: Network> Agent<N> {
         let stream = &mut seeds::stream(seed, "actor critic", &[]);
         let actor_critic =
             Linear { precision: network.precision(), ..Linear::new(features, actions + 1, 0.01, stream) };
-        Self { network: network.valid(), actor_critic, aux: Heads::new(heads, features, seed) }
+        let aux = Heads::new(heads, features, seed).with_precision(network.precision());
+        Self { network, actor_critic, aux }.valid()
     }
 
     pub fn actions(&self) -> usize {

@@ -9,7 +9,7 @@ pub struct PpoConfig {
     pub epochs: usize,
     /// A minibatch is some of the environments' whole sequences.
     pub minibatches: usize,
-    /// The pieces of a rollout and of a minibatch that threads take. It decides the order of sums.
+    /// The pieces of a minibatch that threads take. It decides the order of sums.
     pub shards: usize,
     /// The first learning rate, which falls linearly to `lr_final` times that.
     pub lr: f32,

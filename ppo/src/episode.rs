@@ -42,6 +42,10 @@ impl Episode {
         Ok(step)
     }
 
+    pub fn observe_into(&self, observations: &mut Observations, row: usize) -> Result<(), PpoError> {
+        observations.set(row, self.env.observe()).map_err(|problem| self.error(problem.to_string()))
+    }
+
     pub fn result(&self) -> EpisodeResult {
         let success = self.env.is_success(self.total_reward);
         EpisodeResult { total_reward: self.total_reward, length: self.actions.len(), success }
@@ -68,10 +72,7 @@ impl Sight {
             last_actions: Vec::with_capacity(episodes.len()),
         };
         for (row, episode) in episodes.enumerate() {
-            sight
-                .observations
-                .set(row, episode.env.observe())
-                .map_err(|problem| episode.error(problem.to_string()))?;
+            episode.observe_into(&mut sight.observations, row)?;
             sight.last_actions.push(episode.actions.last().copied());
         }
         Ok(sight)

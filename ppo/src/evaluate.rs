@@ -1,6 +1,7 @@
 //! Plays the most likely action on given episodes.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use auxrl_core::Env;
 use auxrl_nn::math::argmax;
@@ -9,10 +10,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::episode::{Episode, Sight};
+use crate::rut::Rut;
 use crate::{Agent, EpisodeResult, PpoError};
-
-/// The episodes in one piece of parallel work.
-const PIECE: usize = 250;
 
 /// Means over some episodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,38 +53,54 @@ pub fn evaluate<N: Network>(
     seeds: Range<u64>,
     envs: usize,
 ) -> Result<Score, PpoError> {
-    let piece = |first: u64| first..first.saturating_add(PIECE as u64).min(seeds.end);
-    let pieces: Vec<Range<u64>> = seeds.clone().step_by(PIECE).map(piece).collect();
+    let count = seeds.end.saturating_sub(seeds.start) as usize;
+    let threads = rayon::current_num_threads().min(count);
+    let (envs, seeds) = (envs.clamp(1, count.div_ceil(threads.max(1)).max(1)), Mutex::new(seeds));
+    let next_seed = || seeds.lock().expect("taking a seed cannot panic").next();
     let results: Vec<_> =
-        pieces.into_par_iter().map(|seeds| play(agent, make_env, seeds, envs.max(1))).collect();
-    Ok(Score::of(&results.into_iter().collect::<Result<Vec<_>, _>>()?.concat()))
+        (0..threads).into_par_iter().map(|_| play(agent, make_env, next_seed, envs)).collect();
+    let mut results = results.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
+    results.sort_unstable_by_key(|&(seed, _)| seed);
+    Ok(Score::of(&results.into_iter().map(|(_, result)| result).collect::<Vec<_>>()))
 }
 
-/// The results, in the order of their seeds.
+/// Plays seeds until there are none left.
 fn play<N: Network>(
     agent: &Agent<N>,
     make_env: &(impl Fn() -> Box<dyn Env> + Sync),
-    mut seeds: Range<u64>,
+    next_seed: impl Fn() -> Option<u64>,
     envs: usize,
-) -> Result<Vec<EpisodeResult>, PpoError> {
-    let mut playing: Vec<Episode> =
-        seeds.by_ref().take(envs).map(|seed| Episode::new(make_env(), seed)).collect();
-    let (space, actions) = (playing[0].env.spec().observation, agent.actions());
-    let (mut memory, mut results) = (Matrix::zeros(playing.len(), agent.network.memory_size()), Vec::new());
+) -> Result<Vec<(u64, EpisodeResult)>, PpoError> {
+    let episodes: Vec<Episode> =
+        std::iter::from_fn(&next_seed).take(envs).map(|seed| Episode::new(make_env(), seed)).collect();
+    let Some(space) = episodes.first().map(|episode| episode.env.spec().observation) else {
+        return Ok(Vec::new());
+    };
+    let mut playing: Vec<_> = episodes.into_iter().map(|episode| Some((episode, Rut::new(space)))).collect();
+    let (actions, size, mut results) = (agent.actions(), agent.network.memory_size(), Vec::new());
+    let mut memory = Matrix::zeros(playing.len(), size);
     while !playing.is_empty() {
-        let output = agent.forward(Sight::of(playing.iter(), space)?.sequences(), &memory);
-        let (outputs, mut kept) = (Matrix::of(output.actor_critic), Vec::new());
-        for (row, mut episode) in std::mem::take(&mut playing).into_iter().enumerate() {
-            if episode.step(argmax(&outputs.row(row)[..actions]))?.ends_episode() {
+        let episodes: Vec<&Episode> = playing.iter().flatten().map(|(episode, _)| episode).collect();
+        let output = agent.forward(Sight::of(episodes.into_iter(), space)?.sequences(), &memory);
+        let outputs = Matrix::of(output.actor_critic);
+        memory = Matrix::of(output.memory);
+        let (outputs, memories) = (outputs.values().chunks(actions + 1), memory.values_mut());
+        for (row, (slot, outputs)) in playing.iter_mut().zip(outputs).enumerate() {
+            let Some((episode, rut)) = slot else { continue };
+            let ended = episode.step(argmax(&outputs[..actions]))?.ends_episode();
+            if ended || rut.follow(episode, &mut memories[row * size..][..size])? {
                 results.push((episode.seed, episode.result()));
-                let Some(seed) = seeds.next() else { continue };
-                episode.restart(seed);
+                match next_seed() {
+                    Some(seed) => episode.restart(seed),
+                    None => *slot = None,
+                }
             }
-            playing.push(episode);
-            kept.push(row);
         }
-        memory = Matrix::of(output.memory).select(&kept);
+        if playing.iter().any(Option::is_none) {
+            memory =
+                memory.select(&(0..playing.len()).filter(|&row| playing[row].is_some()).collect::<Vec<_>>());
+            playing.retain(Option::is_some);
+        }
     }
-    results.sort_unstable_by_key(|&(seed, _)| seed);
-    Ok(results.into_iter().map(|(_, result)| result).collect())
+    Ok(results)
 }

@@ -11,6 +11,7 @@ mod evaluate;
 mod objective;
 mod player;
 mod rollout;
+mod rut;
 mod time;
 mod trainer;
 mod update;

@@ -36,7 +36,9 @@ impl<N: Network> Ppo<N> {
         config.check()?;
         let actor =
             |envs| Actor::new(&make_env, envs, agent.aux.specs(), agent.network.memory_size(), &config);
-        let actors = split_evenly(config.envs, config.shards).into_iter().map(actor).collect();
+        // No result depends on these groups. Each is small enough for its activations to stay in cache.
+        let groups = (config.envs / 128).next_power_of_two().max(config.shards.min(2));
+        let actors = split_evenly(config.envs, groups).into_iter().map(actor).collect();
         Ok(Self {
             agent,
             config,

@@ -2,7 +2,7 @@
 
 use auxrl_aux::SupervisedLossUpdater;
 use auxrl_core::{Metrics, seeds, split_evenly};
-use auxrl_nn::{Adam, Gradients, Network, parallel};
+use auxrl_nn::{Adam, Differentiator, Network, parallel};
 use rand::seq::SliceRandom;
 
 use crate::objective::Objective;
@@ -32,19 +32,20 @@ pub fn update<N: Network>(
     let mut shards = vec![(objective.clone(), updater.clone()); config.shards];
     let rate = config.rate(progress);
     let rate_of = |name: &str| rate * Agent::<N>::rate_scale(name, config);
+    let differentiator = Differentiator::new(agent, N::ALL_FUSED);
     let (mut norms, mut waiting) = (Vec::new(), 0.0);
     for minibatch in minibatches {
         let parts = shards.iter_mut().zip(split_evenly(minibatch.len(), config.shards)).collect();
         let (gradients, idle) = parallel::map(parts, |((objective, updater), part)| {
             let batch = rollout.select(&minibatch, part);
-            Gradients::of(agent, |agent| {
+            differentiator.gradients(agent, |agent| {
                 let output = agent.forward(batch.sequences(), &batch.memory);
-                let ppo_loss =
-                    objective.loss(output.actor_critic, &batch.frames, minibatch.len() * batch.steps);
-                match agent.aux.specs().is_empty() {
-                    true => ppo_loss,
-                    false => ppo_loss + updater.loss(&agent.aux.forward(output.features), &batch.labels),
+                let mut losses =
+                    vec![objective.loss(output.actor_critic, &batch.frames, minibatch.len() * batch.steps)];
+                if !agent.aux.specs().is_empty() {
+                    losses.push(updater.loss(&agent.aux.forward(output.features), &batch.labels));
                 }
+                losses
             })
         });
         waiting += idle;

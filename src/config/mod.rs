@@ -111,8 +111,8 @@ settings! {
     epochs: usize = 1, 1..=1000;
     /// Optimiser steps in each pass
     minibatches: usize = 8, 1..=1_000_000;
-    /// The pieces that a rollout and a minibatch are cut into, and so the most threads that training uses
-    shards: usize = 2, 1..=MAX_THREADS;
+    /// The pieces that a minibatch is cut into, and so the most threads that learn. 0 picks by its size
+    shards: usize = 0, 0..=MAX_THREADS;
     /// Adam's first learning rate
     lr: f64 = 3e-3, 0.0..=f64::from(f32::MAX);
     /// The learning rate falls linearly to this share of the first; 1 keeps it constant
@@ -192,6 +192,15 @@ impl Config {
         keys.find(|&key| ours.get(key) != theirs.get(key))
     }
 
+    /// A small minibatch is quicker in one piece, and a large one in pieces that stay in cache.
+    pub fn shards(&self) -> usize {
+        match (self.shards, self.envs * self.steps / self.minibatches.max(1)) {
+            (0, ..128) => 1,
+            (0, frames) => 1 << (frames / 512).clamp(2, 16).ilog2(),
+            (shards, _) => shards,
+        }
+    }
+
     pub fn network(&self) -> NetworkConfig {
         NetworkConfig {
             width: self.width,
@@ -210,7 +219,7 @@ impl Config {
             steps: self.steps,
             epochs: self.epochs,
             minibatches: self.minibatches,
-            shards: self.shards,
+            shards: self.shards(),
             discount: self.discount as f32,
             gae_lambda: self.gae_lambda as f32,
             clip: self.clip as f32,

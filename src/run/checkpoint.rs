@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 
 use anyhow::{Context, Result, bail, ensure};
-use auxrl_ppo::PpoState;
+use auxrl_ppo::{PpoState, TimeSpent};
 use serde::{Deserialize, Serialize};
 
 use super::RunDirectory;
@@ -33,6 +33,19 @@ pub struct Totals {
     pub seconds: f64,
     pub collecting_seconds: f64,
     pub learning_seconds: f64,
+    #[serde(default)]
+    pub spent: TimeSpent,
+    #[serde(default)]
+    pub validating_seconds: f64,
+}
+
+impl Totals {
+    /// The seconds of the whole run, by what they went on.
+    pub fn time_by_part(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        let known = self.spent.parts().into_iter().chain([("validating", self.validating_seconds)]);
+        let other = self.seconds - known.clone().map(|(_, seconds)| seconds).sum::<f64>();
+        known.chain([("other", other)])
+    }
 }
 
 impl RunDirectory {

@@ -33,8 +33,8 @@ impl CsvLog {
         self.file.append(&row.into_inner()?)
     }
 
-    pub fn sync(&self) -> Result<()> {
-        self.file.sync()
+    pub fn file(&self) -> LogFile {
+        self.file.clone()
     }
 
     /// Keeps the rows up to `frames`, and adds any columns that `metrics` needs.

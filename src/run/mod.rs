@@ -2,16 +2,19 @@
 
 mod checkpoint;
 mod csv_log;
+mod saver;
 mod tensorboard;
 mod weights_file;
 
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 pub use checkpoint::{Checkpoint, Totals};
 pub use csv_log::CsvLog;
+pub use saver::Saver;
 pub use tensorboard::EventLog;
 pub use weights_file::read_weights;
 
@@ -109,12 +112,13 @@ impl RunDirectory {
             .append(true)
             .open(&path)
             .with_context(|| format!("cannot open {}", path.display()))?;
-        Ok(LogFile { file, path })
+        Ok(LogFile { file: Arc::new(file), path })
     }
 }
 
-struct LogFile {
-    file: File,
+#[derive(Clone)]
+pub struct LogFile {
+    file: Arc<File>,
     path: PathBuf,
 }
 

@@ -43,8 +43,8 @@ impl EventLog {
         })?)
     }
 
-    pub fn sync(&self) -> Result<()> {
-        self.0.sync()
+    pub fn file(&self) -> LogFile {
+        self.0.clone()
     }
 }
 

@@ -203,3 +203,16 @@ fn a_closed_pipe_is_a_quiet_exit() {
     let output = Sandbox::new().command("envs").stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty());
 }
+
+#[test]
+fn a_run_accounts_for_all_of_its_time() {
+    let sandbox = Sandbox::new();
+    sandbox.train("--frames 2000 --aux see_obj --shards 2 --out run");
+    let (summary, log) = (sandbox.summary("run"), sandbox.log("run"));
+    let parts = ["stepping", "labels", "acting", "learning", "waiting", "validating", "other"].map(|part| {
+        assert!(log.contains_key(&format!("time/spent/{part}")), "{part}");
+        summary["time"][part].as_f64().unwrap()
+    });
+    assert!(parts.iter().all(|&seconds| seconds > 0.0), "{parts:?}");
+    assert!((parts.iter().sum::<f64>() - summary["seconds"].as_f64().unwrap()).abs() < 1e-9);
+}

@@ -2,11 +2,11 @@ use auxrl::aux::HeadSpecs;
 use auxrl::burn::tensor::{Device, Tensor};
 use auxrl::envs::{GridEnv, Level};
 use auxrl::nn::{Matrix, NetworkConfig, StandardNetwork, Weights};
-use auxrl::ppo::{Agent, Ppo, PpoConfig, Rollout, evaluate};
+use auxrl::ppo::{Agent, Player, Ppo, PpoConfig, Rollout, evaluate};
 use auxrl::{Config, CoreKind, Env, Network, Sequences, seeds};
 
 use crate::support::assert_near;
-use crate::toys::Counter;
+use crate::toys::{Counter, Treadmill};
 
 const CORES: [CoreKind; 4] = [CoreKind::MinGru, CoreKind::Gru, CoreKind::Lstm, CoreKind::None];
 
@@ -202,4 +202,20 @@ fn validation_plays_the_same_episodes_on_any_number_of_environments() {
     assert_eq!(play(0..100, 64), score);
     let solved_alone: f64 = (0..100).map(|seed| play(seed..seed + 1, 1).success).sum();
     assert_eq!(solved_alone / 100.0, score.success);
+}
+
+#[test]
+fn validation_skips_no_action_of_a_policy_that_goes_round_in_circles() {
+    for (core, seed) in CORES.into_iter().flat_map(|core| (0..10).map(move |seed| (core, seed))) {
+        let agent = trainer(Treadmill::default, "", core, sizes(1, 1)).agent;
+        let score = evaluate(&agent, &|| Box::new(Treadmill::default()), seed..seed + 1, 1).unwrap();
+        let mut env = Treadmill::default();
+        let mut player = Player::new(agent, env.spec().observation);
+        env.reset(seed);
+        let rewards = (0..900).map(|_| {
+            let action = player.act(env.observe()).unwrap().action;
+            f64::from(env.step(action).reward)
+        });
+        assert_eq!(score.total_reward, rewards.sum::<f64>(), "{core:?} {seed}");
+    }
 }

@@ -81,3 +81,30 @@ impl Env for Cue {
         (self.step > 0).then_some(self.cue).into()
     }
 }
+
+/// Shows a short pattern over and over, and now and then something else. Its return records every action.
+#[derive(Clone, Default)]
+pub struct Treadmill {
+    seed: u64,
+    step: u64,
+}
+
+impl Env for Treadmill {
+    fn spec(&self) -> EnvSpec {
+        EnvSpec::new(ObservationSpace::Vector(2), 5)
+    }
+
+    fn reset(&mut self, seed: u64) {
+        *self = Self { seed, step: 0 };
+    }
+
+    fn step(&mut self, action: usize) -> Step {
+        self.step += 1;
+        Step { reward: (action as u64 * self.step) as f32, terminated: false, truncated: self.step == 900 }
+    }
+
+    fn observe(&self) -> Observation<'_> {
+        let surprise = (self.step + self.seed).is_multiple_of(211);
+        Observation::Vector(vec![(self.step % (1 + self.seed % 5)) as f32 - 2.0, 3.0 * f32::from(surprise)])
+    }
+}

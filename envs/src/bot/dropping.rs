@@ -12,13 +12,13 @@ impl Map<'_> {
         let reachable = self.reachable();
         (self.drop_harmlessly(reachable, needed[0] | needed[1]))
             .or_else(|| self.drop_in_a_crowd(reachable, needed))
-            .or_else(|| self.route(self.unseen, Action::Done))
-            .or_else(|| self.route(self.spare_boxes, Action::Toggle).filter(|_| !self.strict))
+            .or_else(|| self.route(self.unseen(), Action::Done))
+            .or_else(|| self.route(self.spare_boxes(), Action::Toggle).filter(|_| !self.strict))
     }
 
     fn drop_harmlessly(&self, reachable: Board, needed: Board) -> Option<Advice> {
         let agent = self.world.agent;
-        let interesting = (self.movable | self.doors | self.unseen) & reachable.neighbours();
+        let interesting = (self.movable() | self.doors() | self.unseen()) & reachable.neighbours();
         let is_harmless = |spot: Board| {
             let rest = reachable - spot;
             let sides = spot.neighbours() & rest;
@@ -29,7 +29,7 @@ impl Map<'_> {
             (interesting - rest - rest.neighbours()).is_empty()
                 && (joins_sides(spot.surroundings() & rest) || joins_sides(rest))
         };
-        let mut untested = (reachable & self.empty) - needed - self.doors.neighbours();
+        let mut untested = (reachable & self.empty()) - needed - self.doors().neighbours();
         if untested.contains(agent.ahead()) && is_harmless(agent.ahead().into()) {
             return Some(Advice::now(Action::Drop));
         }
@@ -51,13 +51,13 @@ impl Map<'_> {
     /// A drop may split the room, if the agent stands on the side that touches what is needed, and what is
     /// left to explore.
     fn drop_in_a_crowd(&self, reachable: Board, needed: [Board; 2]) -> Option<Advice> {
-        let drops = (reachable & self.empty).cells().map(Board::from).filter_map(|spot| {
+        let drops = (reachable & self.empty()).cells().map(Board::from).filter_map(|spot| {
             let rest = reachable - spot;
             let keeps_needed = |&side: &_| {
                 let touched = Board::from(side).flood(rest).neighbours() - spot;
                 needed
                     .iter()
-                    .chain([&self.unseen])
+                    .chain([&self.unseen()])
                     .all(|cells| cells.meets(touched) || !cells.meets(reachable.neighbours()))
             };
             self.route_from(

@@ -43,7 +43,7 @@ impl<'a> Errands<'a> {
     pub fn take(&self, places: Board, keep_clear: Board) -> Option<Advice> {
         match self.way(places, places, Action::Pickup) {
             Way::Go(_) if self.map.world.carrying.is_some() => {
-                self.map.put_down([places, keep_clear - self.map.movable])
+                self.map.put_down([places, keep_clear - self.map.movable()])
             }
             way => self.follow(way, places | keep_clear),
         }
@@ -51,14 +51,14 @@ impl<'a> Errands<'a> {
 
     /// Brings an object to one of `spots` and does `last` there. `items` are its places, unless it is carried.
     pub fn deliver(&self, items: Option<Board>, spots: Board, last: Action) -> Option<Advice> {
-        match (self.way(spots - self.map.movable, spots, last), items) {
+        match (self.way(spots - self.map.movable(), spots, last), items) {
             (Way::Go(_) | Way::Explore(_), Some(items)) => self.take(items, spots),
             (way, _) => self.follow(way, spots),
         }
     }
 
     pub fn open(&self, doors: Board) -> Option<Advice> {
-        let locked = doors & self.map.locked;
+        let locked = doors & self.map.locked();
         if locked.is_empty() {
             return self.visit(doors, Action::Toggle);
         }
@@ -83,16 +83,16 @@ impl<'a> Errands<'a> {
     /// How to face one of the `ready` cells or else, by clearing a way, any of `goals`.
     fn way(&self, ready: Board, goals: Board, last: Action) -> Way {
         let map = self.map;
-        let removable = LazyCell::new(|| map.removable | map.unlockable(map.locked - self.pending));
+        let removable = LazyCell::new(|| map.removable() | map.unlockable(map.locked() - self.pending));
         let blocked = |goals: Board, removable: Board, unknown: Board| {
             map.obstacles(goals, removable, unknown).map(Way::Blocked)
         };
         (map.route(ready, last).map(Way::Go))
-            .or_else(|| blocked(goals, map.removable, Board::default()))
-            .or_else(|| map.route(map.unseen, Action::Done).map(Way::Explore))
+            .or_else(|| blocked(goals, map.removable(), Board::default()))
+            .or_else(|| map.route(map.unseen(), Action::Done).map(Way::Explore))
             .or_else(|| blocked(goals, *removable, Board::default()))
-            .or_else(|| blocked(goals, *removable, map.unseen))
-            .or_else(|| blocked(map.unseen, *removable, map.unseen))
+            .or_else(|| blocked(goals, *removable, map.unseen()))
+            .or_else(|| blocked(map.unseen(), *removable, map.unseen()))
             .unwrap_or(Way::Stuck)
     }
 
@@ -102,10 +102,10 @@ impl<'a> Errands<'a> {
         match way {
             Way::Go(advice) | Way::Explore(advice) => Some(advice),
             Way::Blocked(boxes) if map.strict => map.route(boxes, Action::Toggle),
-            Way::Blocked(obstacles) if obstacles.meets(map.locked) => self.unlock(obstacles & map.locked),
+            Way::Blocked(obstacles) if obstacles.meets(map.locked()) => self.unlock(obstacles & map.locked()),
             Way::Blocked(obstacles) => self.take(obstacles, goals),
-            Way::Stuck if map.locked.is_empty() => None,
-            Way::Stuck => match self.way(map.spare_boxes, map.spare_boxes, Action::Toggle) {
+            Way::Stuck if map.locked().is_empty() => None,
+            Way::Stuck => match self.way(map.spare_boxes(), map.spare_boxes(), Action::Toggle) {
                 Way::Stuck => {
                     (map.world.carried_cell().thing() == Thing::Box).then(|| map.put_down([goals; 2]))?
                 }

@@ -4,72 +4,78 @@ use super::Advice;
 use super::route::route;
 use crate::board::Board;
 use crate::cell::{State, Thing};
-use crate::mission::{Mission, Task};
+use crate::mission::Mission;
 use crate::world::{Action, Ids, World};
 
+/// It holds only what every piece of advice needs, since it is made anew at nearly every step.
 pub struct Map<'a> {
     pub world: &'a World,
+    mission: &'a Mission,
     /// Whether touching the wrong door or object fails the mission.
     pub strict: bool,
-    pub seen: Board,
-    pub unseen: Board,
-    pub empty: Board,
-    /// Keys, balls and boxes.
-    pub movable: Board,
-    /// Boxes that the mission does not name, which may be opened.
-    pub spare_boxes: Board,
-    /// What can be got out of the way: by lifting it or, in a strict mission, by opening it.
-    pub removable: Board,
-    pub doors: Board,
-    pub locked: Board,
+    pub seen: &'a Board,
     closed: Board,
-    keys: Board,
     /// Empty cells, and doors that are open or may be opened.
     passable: Board,
 }
 
 impl<'a> Map<'a> {
-    pub fn new(world: &'a World, mission: &Mission, seen: Board) -> Self {
-        let [mut movable, mut spare_boxes, mut open, mut closed, mut locked, mut keys] =
-            [Board::default(); 6];
-        let named =
-            Ids(mission.tasks().flat_map(Task::targets).fold(0, |all, target| all | target.objects.0));
-        for (id, object) in world.objects.iter().enumerate() {
-            let Some(pos) = object.pos.filter(|&pos| seen.contains(pos)) else { continue };
-            let board = match (object.cell.thing(), object.cell.state()) {
-                (Thing::Goal, _) => continue,
-                (Thing::Door, State::Open) => &mut open,
-                (Thing::Door, State::Closed) => &mut closed,
-                (Thing::Door, State::Locked) => &mut locked,
-                (thing, _) => {
-                    spare_boxes.set(pos, thing == Thing::Box && !named.holds(Some(id)));
-                    keys.set(pos, thing == Thing::Key);
-                    &mut movable
-                }
+    #[inline]
+    pub fn new(world: &'a World, mission: &'a Mission, seen: &'a Board) -> Self {
+        let (strict, closed, passable) = (mission.is_strict(), Board::default(), world.empty & *seen);
+        let mut map = Self { world, mission, strict, seen, closed, passable };
+        for door in world.objects.iter().filter(|object| object.cell.thing() == Thing::Door) {
+            let (Some(pos), state) = (door.pos.filter(|&pos| seen.contains(pos)), door.cell.state()) else {
+                continue;
             };
-            board.set(pos, true);
+            map.closed.set(pos, state == State::Closed);
+            map.passable.set(pos, state == State::Open || (state == State::Closed && !strict));
         }
-        let (strict, empty) = (mission.is_strict(), world.empty & seen);
-        Self {
-            world,
-            strict,
-            seen,
-            unseen: Board::of_area(world.bounds()) - seen,
-            empty,
-            movable,
-            spare_boxes,
-            removable: if strict { spare_boxes } else { movable },
-            doors: open | closed | locked,
-            locked,
-            closed,
-            keys,
-            passable: if strict { empty | open } else { empty | open | closed },
-        }
+        map
+    }
+
+    pub fn unseen(&self) -> Board {
+        Board::of_area(self.world.bounds()) - *self.seen
+    }
+
+    pub fn empty(&self) -> Board {
+        self.world.empty & *self.seen
+    }
+
+    /// Keys, balls and boxes.
+    pub fn movable(&self) -> Board {
+        self.places(self.world.objects_where(|object| object.cell.thing().is_portable()))
+    }
+
+    /// Boxes that the mission does not name, which may be opened.
+    pub fn spare_boxes(&self) -> Board {
+        self.places(Ids(self.every(Thing::Box).0 & !self.mission.named().0))
+    }
+
+    /// What can be got out of the way: by lifting it or, in a strict mission, by opening it.
+    pub fn removable(&self) -> Board {
+        if self.strict { self.spare_boxes() } else { self.movable() }
+    }
+
+    pub fn doors(&self) -> Board {
+        self.places(self.every(Thing::Door))
+    }
+
+    pub fn locked(&self) -> Board {
+        self.places(self.world.objects_where(|object| object.cell.state() == State::Locked))
+    }
+
+    fn keys(&self) -> Board {
+        self.places(self.every(Thing::Key))
+    }
+
+    fn every(&self, thing: Thing) -> Ids {
+        self.world.objects_where(|object| object.cell.thing() == thing)
     }
 
     /// Where these objects are known to be.
     pub fn places(&self, ids: Ids) -> Board {
-        self.world.places(ids) & self.seen
+        self.world.places(ids) & *self.seen
     }
 
     pub fn route(&self, goals: Board, last: Action) -> Option<Advice> {
@@ -101,7 +107,7 @@ impl<'a> Map<'a> {
 
     /// The known keys on the grid that fit any of `doors`.
     pub fn keys_for(&self, doors: Board) -> Board {
-        self.of_colors(self.keys, self.colors(doors))
+        self.of_colors(self.keys(), self.colors(doors))
     }
 
     pub fn opened_by_carried_key(&self, doors: Board) -> Board {
@@ -110,7 +116,7 @@ impl<'a> Map<'a> {
 
     /// Those of `doors` whose key is carried or has been seen.
     pub fn unlockable(&self, doors: Board) -> Board {
-        self.of_colors(doors, self.carried_key_color() | self.colors(self.keys))
+        self.of_colors(doors, self.carried_key_color() | self.colors(self.keys()))
     }
 
     /// Those of the `removable` within reach that start a way to `goals` past the fewest of them. The way may

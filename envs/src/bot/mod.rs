@@ -31,7 +31,7 @@ impl Advice {
     }
 }
 
-pub fn advise(world: &World, mission: &Mission, seen: Board) -> Option<Advice> {
+pub fn advise(world: &World, mission: &Mission, seen: &Board) -> Option<Advice> {
     pursue(mission.current().next()?, mission, &Map::new(world, mission, seen))
 }
 
@@ -45,7 +45,7 @@ fn pursue(task: Task, mission: &Mission, map: &Map) -> Option<Advice> {
             let places: Board = mission.listed_places(target.objects).collect();
             match places.is_empty() {
                 true => carries(target.objects).then(|| map.put_down([nowhere; 2]))?,
-                false => errands.visit(places & map.seen, Action::Done),
+                false => errands.visit(places & *map.seen, Action::Done),
             }
         }
         _ if !task.targets().all(|target| exists(target.objects)) => None,
@@ -65,7 +65,7 @@ fn pursue(task: Task, mission: &Mission, map: &Map) -> Option<Advice> {
                 anchors.surroundings()
             };
             // Unseen cells may be empty, and the others can be cleared.
-            let spots = around & (map.empty | map.unseen | map.movable);
+            let spots = around & (map.empty() | map.unseen() | map.movable());
             errands.deliver((!carries(moved.objects)).then_some(items), spots, Action::Drop)
         }
         Task::Reach(goal) => {

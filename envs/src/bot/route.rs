@@ -1,35 +1,12 @@
-//! Shortest paths over poses, by a breadth-first search on bits.
-//!
-//! A row of the search holds a row of cells for each of the four headings, in one 128-bit number.
+//! Shortest paths over poses, by a breadth-first search on bits. A vector holds sixteen rows of the grid.
+
+use auxrl_core::SIMD;
+use fearless_simd::{Simd, dispatch, prelude::*, u32x16};
 
 use super::Advice;
-use crate::board::{Board, MAX_SIDE};
+use crate::board::Board;
 use crate::geometry::{Heading, Pose};
 use crate::world::Action;
-
-/// Row `y` of the grid is at `y + 1`, between blank rows.
-type Poses = [u128; MAX_SIDE + 2];
-
-const fn lane(heading: Heading) -> u128 {
-    (u32::MAX as u128) << (32 * heading as u32)
-}
-
-fn any_heading(row: u32) -> u128 {
-    let pair = u64::from(row) << 32 | u64::from(row);
-    u128::from(pair) << 64 | u128::from(pair)
-}
-
-/// The poses of row `y` that are one step forward short of `poses`.
-fn behind(poses: &Poses, y: usize) -> u128 {
-    (poses[y] & lane(Heading::East)) >> 1
-        | (poses[y] & lane(Heading::West)) << 1
-        | poses[y + 1] & lane(Heading::South)
-        | poses[y - 1] & lane(Heading::North)
-}
-
-fn holds(poses: &Poses, pose: Pose) -> bool {
-    poses[pose.pos.y as usize + 1] >> (32 * pose.heading as i32 + pose.pos.x) & 1 == 1
-}
 
 /// The first action of a shortest way to face one of `goals`, which is `last` if the agent already does.
 /// The way keeps to `passable` cells, of which the `closed` ones are doors that take an action to open,
@@ -45,48 +22,92 @@ pub fn route(
     if goals.contains(from.ahead()) && stands.contains(from.pos) {
         return Some(Advice { action: last, distance: 0 });
     }
-    let mut top = goals.0.iter().position(|&row| row != 0)? + 1;
-    let mut bottom = goals.0.iter().rposition(|&row| row != 0)? + 1;
+    let boards = [passable, closed, stands, goals];
+    dispatch!(*SIMD, simd => {
+        let low_rows = rows(simd, passable, 1) | rows(simd, stands, 1) | rows(simd, goals, 1);
+        match from.pos.y < 15 && low_rows.simd_eq(0).all_true() {
+            true => search::<_, 1>(simd, from, boards),
+            false => search::<_, 2>(simd, from, boards),
+        }
+    })
+}
+
+#[inline(always)]
+fn rows<S: Simd>(simd: S, board: &Board, part: usize) -> u32x16<S> {
+    u32x16::load_array_ref(simd, &board.0.as_chunks().0[part])
+}
+
+/// For each part of the grid, its cells under each heading.
+type Poses<S, const PARTS: usize> = [[u32x16<S>; 4]; PARTS];
+
+#[inline(always)]
+fn holds<S: Simd, const PARTS: usize>(poses: &Poses<S, PARTS>, pose: Pose) -> bool {
+    let row = pose.pos.y as usize;
+    poses[row / 16][pose.heading as usize][row % 16] >> pose.pos.x & 1 == 1
+}
+
+/// The poses of one part that are a step forward short of `poses`.
+#[inline(always)]
+fn behind<S: Simd, const PARTS: usize>(
+    none: u32x16<S>,
+    poses: &Poses<S, PARTS>,
+    part: usize,
+) -> [u32x16<S>; 4] {
+    let [east, south, west, north] = poses[part];
+    let above = if part > 0 { poses[part - 1][Heading::North as usize] } else { none };
+    let below = if part + 1 < PARTS { poses[part + 1][Heading::South as usize] } else { none };
+    [east >> 1, south.slide::<1>(below), west << 1, above.slide::<15>(north)]
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+fn search<S: Simd, const PARTS: usize>(
+    simd: S,
+    from: Pose,
+    [passable, closed, stands, goals]: [&Board; 4],
+) -> Option<Advice> {
     // The search runs back from the goals. `layer` holds the poses at the current distance from them, and
     // `enterable` those that can be stepped into at that cost: in a closed door, the layer before.
-    let (mut layer, mut enterable, mut in_doors, mut reached): (Poses, Poses, Poses, Poses) =
-        Default::default();
-    enterable[top..=bottom]
-        .iter_mut()
-        .zip(&goals.0[top - 1..])
-        .for_each(|(poses, &row)| *poses = any_heading(row));
-    for distance in 0.. {
-        if distance > 0 && holds(&enterable, Pose { pos: from.ahead(), ..from }) {
+    let none = u32x16::splat(simd, 0);
+    let [mut layer, mut enterable, mut in_doors, mut reached] = [[[none; 4]; PARTS]; 4];
+    for part in 0..PARTS {
+        enterable[part] = [rows(simd, goals, part); 4];
+    }
+    for distance in 1.. {
+        let (allowed, mut alive, ahead) = (if distance == 1 { stands } else { passable }, none, enterable);
+        for part in 0..PARTS {
+            let (allowed, doors) = (rows(simd, allowed, part), rows(simd, closed, part));
+            let (behind, turned) = (behind(none, &ahead, part), layer[part]);
+            for heading in 0..4 {
+                let before = turned[(heading + 1) % 4] | turned[(heading + 3) % 4] | behind[heading];
+                let new = before & allowed & !reached[part][heading];
+                reached[part][heading] |= new;
+                alive |= new | in_doors[part][heading];
+                enterable[part][heading] = new & !doors | in_doors[part][heading];
+                (layer[part][heading], in_doors[part][heading]) = (new, new & doors);
+            }
+        }
+        if holds(&enterable, Pose { pos: from.ahead(), ..from }) {
             let action = if closed.contains(from.ahead()) { Action::Toggle } else { Action::Forward };
             return Some(Advice { action, distance });
         }
-        let turns = [(Action::Right, from.heading.right()), (Action::Left, from.heading.left())];
-        // Where both turns will do, the side with more room shows more.
-        let room = |side: Heading| {
-            (1..).take_while(|&steps| passable.contains(from.pos + side.offset() * steps)).count()
+        let (right, left) = (from.heading.right(), from.heading.left());
+        let action = match (
+            holds(&layer, Pose { heading: right, ..from }),
+            holds(&layer, Pose { heading: left, ..from }),
+        ) {
+            (false, false) if alive.simd_eq(0).all_true() => break,
+            (false, false) => continue,
+            // Where both turns will do, the side with more room shows more.
+            (true, true) if room(passable, from, right) > room(passable, from, left) => Action::Right,
+            (true, false) => Action::Right,
+            (_, true) => Action::Left,
         };
-        let turns = turns.into_iter().filter(|&(_, heading)| holds(&layer, Pose { heading, ..from }));
-        if let Some((action, _)) = turns.max_by_key(|&(_, side)| room(side)) {
-            return Some(Advice { action, distance });
-        }
-        top -= usize::from(top > 1 && passable.0[top - 2] != 0);
-        bottom += usize::from(bottom < MAX_SIDE && passable.0[bottom] != 0);
-        let allowed = if distance == 0 { stands } else { passable };
-        for y in top..=bottom {
-            let before = layer[y].rotate_left(32) | layer[y].rotate_right(32) | behind(&enterable, y);
-            layer[y] = before & any_heading(allowed.0[y - 1]) & !reached[y];
-        }
-        let mut alive = 0;
-        for y in top..=bottom {
-            let doors = any_heading(closed.0[y - 1]);
-            reached[y] |= layer[y];
-            enterable[y] = layer[y] & !doors | in_doors[y];
-            in_doors[y] = layer[y] & doors;
-            alive |= layer[y] | enterable[y];
-        }
-        if alive == 0 {
-            break;
-        }
+        return Some(Advice { action, distance });
     }
     None
+}
+
+fn room(passable: &Board, from: Pose, side: Heading) -> usize {
+    (1..).take_while(|&steps| passable.contains(from.pos + side.offset() * steps)).count()
 }

@@ -46,7 +46,7 @@ impl Stage {
     }
 
     pub fn then(self, second: Self) -> Mission {
-        Mission { second: Some(second), ..self.into() }
+        Mission::new(self, Some(second))
     }
 
     pub fn after(self, first: Self) -> Mission {
@@ -78,11 +78,13 @@ pub struct Mission {
     says_after: bool,
     /// Each object's place at the start or at the last drop action. Minigrid judges by these stale places.
     listed: Vec<Option<Pos>>,
+    named: Ids,
+    strict: bool,
 }
 
 impl From<Stage> for Mission {
     fn from(first: Stage) -> Self {
-        Self { first, second: None, says_after: false, listed: Vec::new() }
+        Self::new(first, None)
     }
 }
 
@@ -93,6 +95,19 @@ impl From<Task> for Mission {
 }
 
 impl Mission {
+    fn new(first: Stage, second: Option<Stage>) -> Self {
+        let clauses = first.clauses().chain(second.iter().flat_map(Stage::clauses));
+        let targets = clauses.clone().flat_map(|clause| clause.task.targets());
+        let named = Ids(targets.fold(0, |all, target| all | target.objects.0));
+        let strict = clauses.into_iter().any(|clause| clause.strict);
+        Self { first, second, says_after: false, listed: Vec::new(), named, strict }
+    }
+
+    /// The objects that any of its tasks refers to.
+    pub fn named(&self) -> Ids {
+        self.named
+    }
+
     fn clauses(&self) -> impl Iterator<Item = &Clause> {
         self.first.clauses().chain(self.second.iter().flat_map(Stage::clauses))
     }
@@ -102,7 +117,7 @@ impl Mission {
     }
 
     pub fn is_strict(&self) -> bool {
-        self.clauses().any(|clause| clause.strict)
+        self.strict
     }
 
     /// The tasks to work on now. Once all is done, those of the last stage.

@@ -69,19 +69,29 @@ impl Canvas {
         .draw(self);
     }
 
-    /// A frame that is transparent wherever `before` is the same, which keeps a long episode's file small.
+    /// A frame that covers only the rectangle in which `before` differs, and is transparent where it does not.
+    /// That keeps a long episode's file small and quick to make.
     pub fn changes_from(&self, before: &Self) -> gif::Frame<'static> {
-        let pixels = self
-            .pixels
-            .iter()
-            .zip(&before.pixels)
-            .map(|(&now, &before)| if now == before { Ink::Unused as u8 } else { now });
-        gif::Frame::from_indexed_pixels(
-            self.size.x as u16,
-            self.size.y as u16,
-            pixels.collect::<Vec<_>>(),
-            Some(Ink::Unused as u8),
-        )
+        let width = self.size.x as usize;
+        let rows = || self.pixels.chunks(width).zip(before.pixels.chunks(width));
+        let (mut top, mut bottom, mut differences) = (None, 0, vec![0; width]);
+        for (y, (now, before)) in rows().enumerate().filter(|(_, (now, before))| now != before) {
+            (top, bottom) = (top.or(Some(y)), y);
+            differences
+                .iter_mut()
+                .zip(now.iter().zip(before))
+                .for_each(|(any, (now, before))| *any |= now ^ before);
+        }
+        let (top, left) = (top.unwrap_or(0), differences.iter().position(|&any| any != 0).unwrap_or(0));
+        let right = differences.iter().rposition(|&any| any != 0).unwrap_or(0);
+        let mut pixels = Vec::new();
+        for (now, before) in rows().take(bottom + 1).skip(top) {
+            let pairs = now[left..=right].iter().zip(&before[left..]);
+            pixels.extend(pairs.map(|(&now, &before)| if now == before { Ink::Unused as u8 } else { now }));
+        }
+        let [width, height] = [right + 1 - left, bottom + 1 - top].map(|size| size as u16);
+        let frame = gif::Frame::from_indexed_pixels(width, height, pixels, Some(Ink::Unused as u8));
+        gif::Frame { left: left as u16, top: top as u16, ..frame }
     }
 }
 

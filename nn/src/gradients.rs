@@ -1,0 +1,146 @@
+//! The gradient of a loss for each parameter of a module.
+
+use burn::module::{Module, ModuleVisitor, Param};
+use burn::tensor::{Device, Tensor};
+
+use crate::matrix::is_default;
+use crate::weights::for_each_parameter;
+use crate::{Matrix, tape};
+
+pub struct Gradients {
+    pub(crate) loss: f32,
+    /// For each of a module's parameters, in the order in which they are visited.
+    pub(crate) parameters: Vec<Option<Matrix>>,
+}
+
+impl Gradients {
+    /// Differentiates `loss` on a copy of `module` with a graph of its own, so threads can do so at once.
+    pub fn of<M: Module>(module: &M, loss: impl FnOnce(&M) -> Tensor<1>) -> Self {
+        struct Visitor(burn::tensor::Gradients, Vec<Option<Matrix>>);
+        impl ModuleVisitor for Visitor {
+            fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+                let gradient = param.is_require_grad().then(|| param.grad_remove(&mut self.0));
+                self.1.push(gradient.flatten().map(Matrix::of));
+            }
+        }
+        let tracked = module.valid().train();
+        let loss = loss(&tracked);
+        let mut visitor = Visitor(loss.backward(), Vec::new());
+        tracked.visit(&mut visitor);
+        Self { loss: loss.into_scalar(), parameters: visitor.1 }
+    }
+}
+
+/// The quickest way to differentiate one module, for all the minibatches of an update.
+pub struct Differentiator {
+    /// Whether each parameter is learnt, where the tape can be used.
+    taped: Option<Vec<bool>>,
+}
+
+impl Differentiator {
+    /// With `all_fused`, the caller promises that only fused operations lie between parameters and losses.
+    pub fn new(module: &impl Module, all_fused: bool) -> Self {
+        let untracked = |device: &Device| is_default(device) && !device.is_autodiff();
+        let taped = (all_fused && module.devices().iter().all(untracked)).then(|| {
+            let mut learnt = Vec::new();
+            for_each_parameter(&module.clone().train(), |_, _, tracked, _| learnt.push(tracked));
+            learnt
+        });
+        Self { taped }
+    }
+
+    /// Those of the sum of the losses.
+    pub fn gradients<M: Module>(&self, module: &M, losses: impl FnOnce(&M) -> Vec<Tensor<1>>) -> Gradients {
+        struct Visitor(Vec<Matrix>);
+        impl ModuleVisitor for Visitor {
+            fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+                self.0.push(Matrix::of(param.val()));
+            }
+        }
+        let Some(learnt) = &self.taped else {
+            let sum = |module: &M| losses(module).into_iter().reduce(|sum, loss| sum + loss);
+            return Gradients::of(module, |module| sum(module).expect("there is a loss"));
+        };
+        let (mut parameters, mut loss) = (Visitor(Vec::with_capacity(learnt.len())), 0.0);
+        module.visit(&mut parameters);
+        let gradients = tape::gradients(&parameters.0, || {
+            let losses: Vec<Matrix> = losses(module).into_iter().map(Matrix::of).collect();
+            loss = losses.iter().map(|loss| loss.values()[0]).sum();
+            losses
+        });
+        let parameters =
+            gradients.into_iter().zip(learnt).map(|(gradient, &learnt)| gradient.filter(|_| learnt));
+        Gradients { loss, parameters: parameters.collect() }
+    }
+}
+
+#[test]
+fn the_tape_gives_the_gradients_of_the_graph_bit_for_bit() {
+    use auxrl_core::{Observation, ObservationSpace, Observations, SymbolicSpace};
+
+    use crate::{CoreKind, MissionKind, Network, NetworkConfig, Precision, Sequences, fused, init};
+
+    let backdrops = &SymbolicSpace::NO_BACKDROPS;
+    let symbolic = SymbolicSpace { shape: [1, 2], parts: [2, 1, 2], vocabulary: 3, max_words: 2, backdrops };
+    let spaces = [ObservationSpace::Vector(2), ObservationSpace::Symbolic(symbolic)];
+    let cores = [CoreKind::MinGru, CoreKind::Gru, CoreKind::Lstm, CoreKind::None];
+    for (space, core, plain) in spaces
+        .into_iter()
+        .flat_map(|space| cores.map(|core| [(space, core, true), (space, core, false)]))
+        .flatten()
+    {
+        let mission = if plain { MissionKind::Bag } else { MissionKind::Ordered };
+        let config = NetworkConfig {
+            width: 20,
+            core,
+            mission,
+            object_gain: 2.0,
+            last_action: !plain,
+            precision: Precision::Auto,
+        };
+        let stream = &mut auxrl_core::seeds::stream(0, "test", &[]);
+        let (network, mut observations) =
+            (config.init(space, 2, stream).valid(), Observations::zeros(space, 4));
+        for (row, cells) in [[0, 1], [3, 1], [0, 1], [2, 2]].iter().enumerate() {
+            let observation = match space {
+                ObservationSpace::Vector(_) => Observation::Vector(cells.map(f32::from).into()),
+                ObservationSpace::Symbolic(_) => Observation::Symbolic { cells, mission: &[1, 2] },
+            };
+            observations.set(row, observation).unwrap();
+        }
+        let input = Sequences {
+            observations: &observations,
+            last_actions: &[Some(1), Some(0), None, Some(1)],
+            steps: 2,
+        };
+        let (memory, pulls) = (
+            init::normal(2, network.memory_size(), 1.0, stream),
+            [0, 1].map(|_| init::normal(4, 20, 1.0, stream)),
+        );
+        let [taped, graphed] = [true, false].map(|all_fused| {
+            let gradients = Differentiator::new(&network, all_fused).gradients(&network, |network| {
+                let (features, _) = network.forward(input, memory.clone().into_tensor(&network.devices()[0]));
+                pulls.iter().map(|pull| fused::loss(features.clone(), 1.5, pull.clone())).collect()
+            });
+            assert_eq!(gradients.loss, 3.0);
+            gradients
+                .parameters
+                .into_iter()
+                .map(|gradient| gradient.unwrap().values().to_vec())
+                .collect::<Vec<_>>()
+        });
+        assert_eq!(taped, graphed, "{config:?}");
+    }
+}
+
+#[test]
+fn a_frozen_parameter_has_no_gradient() {
+    let stream = &mut auxrl_core::seeds::stream(0, "test", &[]);
+    let mut layer = crate::Linear::new(1, 1, 1.0, stream);
+    layer.weight = layer.weight.set_require_grad(false);
+    let one = || Matrix::new(vec![1.0], 1, 1);
+    let gradients = Differentiator::new(&layer, true).gradients(&layer, |layer| {
+        vec![crate::fused::loss(layer.forward(one().into_tensor(&Device::flex())), 0.0, one())]
+    });
+    assert_eq!(gradients.parameters.iter().map(Option::is_some).collect::<Vec<_>>(), [false, true]);
+}

@@ -1,0 +1,68 @@
+//! Spares the network on episodes in which the most likely action goes round in circles.
+//!
+//! A failing policy does so until the time limit, which can make a validation cost more than the training before
+//! it. Once its input and its memory repeat bit for bit, its actions must too, for as long as the observations do.
+
+use auxrl_core::{ObservationSpace, Observations};
+
+use crate::PpoError;
+use crate::episode::Episode;
+
+/// The longest circle that is noticed.
+const WINDOW: usize = 24;
+/// Memories take at least about this long to settle.
+const PATIENCE: usize = 16;
+
+/// The steps of an episode since some recent one.
+pub struct Rut {
+    observations: Observations,
+    /// The memory that each step started from.
+    memories: Vec<f32>,
+    /// The action before the first step, and then each step's own.
+    actions: Vec<u32>,
+    now: Observations,
+}
+
+impl Rut {
+    pub fn new(space: ObservationSpace) -> Self {
+        let [observations, now] = [WINDOW, 1].map(|rows| Observations::zeros(space, rows));
+        Self { observations, memories: Vec::new(), actions: Vec::new(), now }
+    }
+
+    /// To be called before each step that the network chooses, with the memory that it would start from. Plays
+    /// on for as long as the actions are known, and tells whether that ended the episode.
+    pub fn follow(&mut self, episode: &mut Episode, memory: &mut [f32]) -> Result<bool, PpoError> {
+        let Some(&last_action) = episode.actions.get(PATIENCE..).and_then(<[u32]>::last) else {
+            self.actions.clear();
+            return Ok(false);
+        };
+        let (steps, size) = (self.actions.len(), memory.len());
+        self.actions.push(last_action);
+        episode.observe_into(&mut self.now, 0)?;
+        let is_circle =
+            steps > 0 && self.actions[0] == last_action && self.memories[..size] == *memory && self.is_at(0);
+        let mut step = 0;
+        while is_circle && self.is_at(step) {
+            if episode.step(self.actions[step + 1] as usize)?.ends_episode() {
+                return Ok(true);
+            }
+            step = (step + 1) % steps;
+            episode.observe_into(&mut self.now, 0)?;
+        }
+        if is_circle {
+            memory.copy_from_slice(&self.memories[step * size..][..size]);
+        }
+        if is_circle || steps == 0 || steps == WINDOW {
+            self.memories.clear();
+            self.actions.clear();
+            self.actions.extend(episode.actions.last());
+        }
+        self.observations.copy_from(self.actions.len() - 1, &self.now, 0..1);
+        self.memories.extend_from_slice(memory);
+        Ok(false)
+    }
+
+    fn is_at(&self, step: usize) -> bool {
+        self.observations.row(step) == self.now.row(0)
+    }
+}
