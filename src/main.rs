@@ -5,11 +5,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Training frees and reuses large buffers all the time, which the system's allocator hands back to the
-/// kernel and faults in again.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let Err(error) = cli::Command::parse().run() else { return ExitCode::SUCCESS };
     let (prefix, code) = match error.downcast_ref::<std::io::Error>() {

@@ -32,9 +32,7 @@ def make_pool(args: argparse.Namespace, count: int, seed: int) -> envpool.python
     return envpool.make(args.env, env_type="gymnasium", num_envs=count, num_threads=args.threads, seed=seed)
 
 
-def success_rate(
-    args: argparse.Namespace, first_seed: int, episodes: int, policy: Callable[[dict], Callable]
-) -> float:
+def success_rate(args: argparse.Namespace, first_seed: int, episodes: int, policy: Callable[[dict], Callable]) -> float:
     """Plays one episode in each environment, stepping only those that have not ended.
 
     `policy` takes the first observations. It gives a function from the numbers and the images of the environments

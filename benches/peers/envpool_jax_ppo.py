@@ -193,7 +193,9 @@ class Trainer:
             for start in range(0, len(playing), args.envs):
                 rows = np.minimum(np.arange(start, start + args.envs), len(playing) - 1)
                 envs = playing[rows]
-                actions[rows], _, _, memory[envs] = act(self.weights, (cells[rows], words[envs], fresh), memory[envs], noise)
+                actions[rows], _, _, memory[envs] = act(
+                    self.weights, (cells[rows], words[envs], fresh), memory[envs], noise
+                )
             return actions
 
         return most_likely

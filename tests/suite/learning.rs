@@ -74,5 +74,5 @@ fn a_users_own_module_trains_saves_and_loads() {
     let last = |tag: &str| sandbox.log("run")[tag].last().unwrap().1;
     assert!(last("aux/step/accuracy") == 1.0 && last("aux/taken/r2") > 0.95, "{}", last("aux/taken/r2"));
     assert!(sandbox.weights("run", |_| true)["network.layer.bias"].iter().any(|&byte| byte != 0));
-    assert_eq!(experiment.evaluate(sandbox.path("run"), 0..10, None).unwrap().overall().length, 3.0);
+    assert_eq!(experiment.evaluate(sandbox.path("run"), 0..10, Some(1)).unwrap().overall().length, 3.0);
 }

@@ -7,6 +7,7 @@ use super::layer::ViewLayer;
 use super::modulate::{Modulate, Pair};
 use super::sums::{NO_PAIR, Term, Terms};
 use crate::Precision;
+use crate::distinct::distinct;
 use crate::simd::*;
 
 /// Each of `views` is its cells and then its mission's words.
@@ -16,18 +17,17 @@ pub fn index<'a>(
     object_gain: f32,
     precision: Precision,
 ) -> (Vec<&'a [u8]>, Modulate, ViewLayer) {
-    let (cells, mut missions) = (space.cells(), Vec::with_capacity(views.len()));
+    let cells = space.cells();
+    // Frames that follow each other mostly share their mission, and comparing is quicker than hashing.
+    let runs: Vec<&[&[u8]]> = views.chunk_by(|view, next| view[cells..] == next[cells..]).collect();
+    let (missions, places) = distinct(runs.iter().map(|run| &run[0][cells..]));
     let mut batch = Batch {
         codes: Vec::with_capacity(views.len() * cells + 128),
         missions: Vec::with_capacity(views.len()),
     };
-    for view in views {
-        let (codes, mission) = view.split_at(cells);
-        if missions.last() != Some(&mission) {
-            missions.push(mission);
-        }
-        batch.missions.push(missions.len() as u32 - 1);
-        batch.codes.extend_from_slice(codes);
+    for (run, place) in runs.iter().zip(places) {
+        batch.missions.extend(std::iter::repeat_n(place, run.len()));
+        run.iter().for_each(|view| batch.codes.extend_from_slice(&view[..cells]));
     }
     // The last view is read in whole vectors.
     batch.codes.resize((batch.codes.len() + 64).next_multiple_of(64), 0);
@@ -80,7 +80,9 @@ vectorized! {
         }
         let mut pairs = Pairs { all: Vec::new(), count: 0, latest: [NO_PAIR; 256], earlier: 0, mission: 0 };
         let mut terms = Vec::with_capacity(16 * rows);
-        for (row, &mission) in batch.missions.iter().enumerate() {
+        let mut by_mission: Vec<u64> = batch.missions.iter().zip(0..).map(|(&mission, row)| u64::from(mission) << 32 | row).collect();
+        by_mission.sort_unstable();
+        for (mission, row) in by_mission.into_iter().map(|both| ((both >> 32) as u32, both as u32 as usize)) {
             if mission != pairs.mission {
                 (pairs.earlier, pairs.mission) = (pairs.count, mission);
             }

@@ -40,10 +40,10 @@ mod tests {
         #[test]
         fn the_operations_match_their_definitions(
             (shape, width) in ([1..11_usize, 1..11_usize], 1..70_usize),
-            codes in prop::collection::vec(prop_oneof![6 => Just(1_u8), 1 => 0..12_u8], 300),
+            codes in prop::collection::vec(prop_oneof![6 => Just(1_u8), 1 => 0..12_u8], 400),
         ) {
             let space = SymbolicSpace { shape, parts: [3, 2, 2], vocabulary: 3, max_words: 1, backdrops: &BACKDROPS };
-            let views = codes.chunks(space.cells()).zip(&[[1], [1], [2]]).map(|(cells, mission)| [cells, mission].concat());
+            let views = codes.chunks(space.cells()).zip(&[[1], [1], [2], [1]]).map(|(cells, mission)| [cells, mission].concat());
             let views: Vec<Vec<u8>> = views.collect();
             let views: Vec<&[u8]> = views.iter().map(Vec::as_slice).collect();
             let index = |precision| index(&views, space, 3.0, precision);
