@@ -27,6 +27,15 @@ pub struct Experiment<'a, N = StandardNetwork> {
     tasks: Tasks<'a>,
     make_network: Box<MakeNetwork<'a, N>>,
     stop: Arc<AtomicBool>,
+    member: Option<Member<'a>>,
+}
+
+/// A run's place in a sweep, whose threads and progress display it shares.
+#[derive(Clone, Copy)]
+pub(crate) struct Member<'a> {
+    pub arm: &'a str,
+    /// Is given the frames so far.
+    pub on_update: &'a (dyn Fn(u64) + Sync),
 }
 
 impl<'a> Experiment<'a> {
@@ -44,7 +53,7 @@ impl<'a> Experiment<'a> {
         let make_network = |config: &Config, spec: &EnvSpec, stream: &mut Stream| {
             config.network().init(spec.observation, spec.actions, stream)
         };
-        Self { tasks, make_network: Box::new(make_network), stop: Arc::default() }
+        Self { tasks, make_network: Box::new(make_network), stop: Arc::default(), member: None }
     }
 }
 
@@ -54,7 +63,7 @@ impl<'a, N: Network> Experiment<'a, N> {
         self,
         make: impl Fn(&Config, &EnvSpec, &mut Stream) -> M + Sync + 'a,
     ) -> Experiment<'a, M> {
-        Experiment { tasks: self.tasks, make_network: Box::new(make), stop: self.stop }
+        Experiment { tasks: self.tasks, make_network: Box::new(make), stop: self.stop, member: self.member }
     }
 
     /// Once `flag` is set, training saves and returns [`crate::Interrupted`].
@@ -62,10 +71,15 @@ impl<'a, N: Network> Experiment<'a, N> {
         Self { stop: flag, ..self }
     }
 
-    /// Trains in a new run directory. Nothing is written unless the settings are sound.
-    pub fn train(&self, config: &Config) -> Result<Summary> {
-        let clock = Instant::now();
+    pub(crate) fn in_sweep(self, member: Member<'a>) -> Self {
+        Self { member: Some(member), ..self }
+    }
+
+    /// Checks the settings, and fills in those whose defaults depend on others or on the environment. Also gives
+    /// how many such runs fit in memory at once.
+    pub(crate) fn complete(&self, config: &Config) -> Result<(Config, usize)> {
         self.check_name(config)?;
+        config.check()?;
         // With no mission to serve, training only merges the embeddings of things that do not yet seem to
         // matter, and a task that hangs on telling them apart can never be learnt after that.
         let embedding_lr_scale =
@@ -78,6 +92,13 @@ impl<'a, N: Network> Experiment<'a, N> {
             init: config.init.as_ref().map(std::path::absolute).transpose()?,
             ..config.clone()
         };
+        let (.., fit) = self.check(&config)?;
+        Ok((config, fit))
+    }
+
+    /// Trains in a new run directory. Nothing is written unless the settings are sound.
+    pub fn train(&self, config: &Config) -> Result<Summary> {
+        let (clock, (config, _)) = (Instant::now(), self.complete(config)?);
         let mut ppo = self.trainer(&config)?;
         initialize(&mut ppo.agent, &config)?;
         let directory = match &config.out {
@@ -85,15 +106,8 @@ impl<'a, N: Network> Experiment<'a, N> {
             None => RunDirectory::create_numbered(&default_name(&config, ppo.agent.aux.specs()))?,
         };
         directory.write(CONFIG, config.to_toml().as_bytes())?;
-        note(&format!("Training on {} in {}", config.env, directory.path().display()));
-        self.run(Training {
-            config,
-            directory: &directory,
-            tasks: &self.tasks,
-            ppo,
-            totals: Totals::default(),
-            clock,
-        })
+        let opening = format!("Training on {} in {}", config.env, directory.path().display());
+        self.run(&opening, config, &directory, ppo, Totals::default(), clock)
     }
 
     /// Continues a run from its checkpoint, to the very result that it would have had.
@@ -113,7 +127,7 @@ impl<'a, N: Network> Experiment<'a, N> {
             Some(checkpoint) => {
                 let saved = Config::from_toml(&checkpoint.config)?;
                 if let Some(key) = config.first_difference(&saved) {
-                    let was = saved.to_table().get(key).map_or("not set".into(), ToString::to_string);
+                    let was = saved.text_of(key);
                     bail!(
                         "`{key}` in {CONFIG} has changed since the checkpoint, where it was {was}; a run keeps its settings"
                     );
@@ -122,8 +136,8 @@ impl<'a, N: Network> Experiment<'a, N> {
                 totals = checkpoint.totals;
             }
         }
-        note(&format!("Resuming {} at {} frames", directory.path().display(), ppo.frames()));
-        self.run(Training { config, directory: &directory, tasks: &self.tasks, ppo, totals, clock })
+        let opening = format!("Resuming {} at {} frames", directory.path().display(), ppo.frames());
+        self.run(&opening, config, &directory, ppo, totals, clock)
     }
 
     /// Plays the most likely action of a run's policy, once on each of `seeds` in each environment.
@@ -177,21 +191,41 @@ impl<'a, N: Network> Experiment<'a, N> {
         Agent::new(network, spec.actions, heads, config.seed)
     }
 
-    fn trainer(&self, config: &Config) -> Result<Ppo<N>> {
+    /// Gives the environment's declaration, the heads, and how many such runs fit in memory at once.
+    fn check(&self, config: &Config) -> Result<(EnvSpec, HeadSpecs, usize)> {
         config.check()?;
         let (spec, levels) = (self.tasks.spec()?, self.tasks.count());
         ensure!(config.envs >= levels, "envs is {}, which is fewer than the {levels} levels", config.envs);
         let heads = HeadSpecs::for_labels(&config.aux, &spec.labels).context("aux")?;
-        memory::check(config, &spec, &heads)?;
+        let fit = memory::check(config, &spec, &heads)?;
+        Ok((spec, heads, fit))
+    }
+
+    fn trainer(&self, config: &Config) -> Result<Ppo<N>> {
+        let (spec, heads, _) = self.check(config)?;
         Ok(Ppo::new(self.agent(config, &spec, &heads), |env| self.tasks.make(env), config.ppo())?)
     }
 
-    fn run(&self, training: Training<N>) -> Result<Summary> {
+    fn run(
+        &self,
+        opening: &str,
+        config: Config,
+        directory: &RunDirectory,
+        ppo: Ppo<N>,
+        totals: Totals,
+        clock: Instant,
+    ) -> Result<Summary> {
+        let training =
+            Training { config, directory, tasks: &self.tasks, member: self.member, ppo, totals, clock };
+        if self.member.is_some() {
+            return training.run(&self.stop);
+        }
+        note(opening);
         pool(training.config.threads)?.install(|| training.run(&self.stop))
     }
 }
 
-fn pool(threads: Option<usize>) -> Result<rayon::ThreadPool> {
+pub(crate) fn pool(threads: Option<usize>) -> Result<rayon::ThreadPool> {
     check_range("threads", threads, 1..=MAX_THREADS)?;
     Ok(rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build()?)
 }

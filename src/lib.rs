@@ -11,12 +11,15 @@
 //!
 //! [`Experiment::new`] takes your own [`Env`], and [`Experiment::with_network`] your own burn module.
 
+mod compare;
 mod config;
 mod experiment;
 mod files;
 mod memory;
 mod progress;
+mod report;
 mod run;
+mod study;
 mod summary;
 mod tasks;
 mod training;
@@ -26,9 +29,15 @@ pub use auxrl_core::{
 };
 pub use auxrl_nn::{CoreKind, MissionKind, Network, Precision, Sequences};
 pub use auxrl_ppo::Score;
+pub use compare::{
+    ArmResult, CompareOptions, Comparison, Contrast, Estimate, Figures, Level as ComparedLevel, Metric,
+    RunResult, Test, Verdict, compare,
+};
 pub use config::{Config, Key, Layer, parse_count};
 pub use experiment::Experiment;
 pub use files::write_atomically;
+pub use run::holds_run;
+pub use study::{Arm, Axis, Outcome, Shard, Study};
 pub use summary::Summary;
 pub use tasks::Scores;
 pub use training::Interrupted;

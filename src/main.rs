@@ -9,7 +9,7 @@ fn main() -> ExitCode {
     let Err(error) = cli::Command::parse().run() else { return ExitCode::SUCCESS };
     let (prefix, code) = match error.downcast_ref::<std::io::Error>() {
         Some(io) if io.kind() == ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
-        _ if error.is::<auxrl::Interrupted>() => ("", 130),
+        _ if error.is::<auxrl::Interrupted>() || error.is::<cli::Stopped>() => ("", 130),
         _ => ("error: ", 1),
     };
     writeln!(std::io::stderr(), "{prefix}{}", format!("{error:#}").trim_end()).ok();

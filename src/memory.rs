@@ -9,7 +9,8 @@ use crate::Config;
 
 const ENV_BYTES: f64 = 4096.0;
 
-pub fn check(config: &Config, spec: &EnvSpec, heads: &HeadSpecs) -> Result<()> {
+/// Gives how many such runs fit at once.
+pub fn check(config: &Config, spec: &EnvSpec, heads: &HeadSpecs) -> Result<usize> {
     let [envs, steps, width] = [config.envs, config.steps, config.width].map(|size| size as f64);
     let outputs = (heads.outputs() + spec.actions) as f64;
     let (weights, activations) = config.network().footprint(spec.observation);
@@ -30,5 +31,5 @@ pub fn check(config: &Config, spec: &EnvSpec, heads: &HeadSpecs) -> Result<()> {
         (needed / 1e9).ceil(),
         memory / 1e9
     );
-    Ok(())
+    Ok((memory / needed) as usize)
 }

@@ -1,4 +1,4 @@
-//! Shows how a run is going, on standard error: a bar on a terminal, and plain lines elsewhere.
+//! Shows how training is going, on standard error: a bar on a terminal, and plain lines elsewhere.
 
 use std::io::{Write, stderr};
 use std::time::{Duration, Instant};
@@ -26,26 +26,35 @@ impl Progress {
         Self { bar, budget, first_frames: frames, started: Instant::now(), last_line: Instant::now() }
     }
 
-    /// `success` is the latest validation's, and `validated` tells whether that has just happened.
-    pub fn show(&mut self, frames: u64, success: Option<f64>, validated: bool) {
+    pub fn shorten(&mut self, frames: u64) {
+        self.budget -= frames;
+        self.bar.set_length(self.budget);
+    }
+
+    /// Off a terminal, a line is printed if the `status` is news.
+    pub fn show(&mut self, frames: u64, status: &str, is_news: bool) {
         let rate = (frames - self.first_frames) as f64 / self.started.elapsed().as_secs_f64();
-        let left = ((self.budget - frames) as f64 / rate).ceil() as u64;
+        let left = ((self.budget - frames) as f64 / rate.max(1.0)).ceil() as u64;
         let line = format!(
-            "{}/{} frames  {} frames/s  success {}  {}:{:02} left",
+            "{}/{} frames  {} frames/s  {status}  {}:{:02} left",
             HumanCount(frames),
             HumanCount(self.budget),
             HumanCount(rate as u64),
-            success.map_or("-".into(), |success| format!("{:.1}%", 100.0 * success)),
             left / 60,
             left % 60,
         );
         if !self.bar.is_hidden() {
             self.bar.set_position(frames);
             self.bar.set_message(line);
-        } else if validated || self.last_line.elapsed() > QUIET {
+        } else if is_news || self.last_line.elapsed() > QUIET {
             self.last_line = Instant::now();
             note(&line);
         }
+    }
+
+    /// Prints a line above the bar.
+    pub fn note(&self, line: &str) {
+        self.bar.suspend(|| note(line));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The training loop: when a run validates, logs, saves and stops.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -9,6 +10,7 @@ use auxrl_core::{Metrics, seeds};
 use auxrl_nn::{Network, Weights, trainable_count};
 use auxrl_ppo::{Ppo, PpoError, Score};
 
+use crate::experiment::Member;
 use crate::progress::Progress;
 use crate::run::{Checkpoint, CsvLog, EventLog, RunDirectory, SUMMARY, Saver, Totals};
 use crate::tasks::Tasks;
@@ -26,6 +28,7 @@ pub struct Training<'a, N: Network> {
     pub config: Config,
     pub directory: &'a RunDirectory,
     pub tasks: &'a Tasks<'a>,
+    pub member: Option<Member<'a>>,
     pub ppo: Ppo<N>,
     pub totals: Totals,
     /// Since when time has not been added to `totals`.
@@ -51,11 +54,17 @@ impl<N: Network> Training<'_, N> {
         saver.save(self.checkpoint()?, Vec::new())?;
         saver.wait()?;
         let (mut saved, per_update) = (self.ppo.frames(), self.config.ppo().frames_per_update());
-        let (mut csv, mut events) =
-            (CsvLog::open(self.directory, saved)?, EventLog::open(self.directory, saved)?);
-        let mut progress = Progress::new(saved, self.budget());
+        let (mut csv, mut events) = (
+            CsvLog::open(self.directory, saved)?,
+            EventLog::open(self.directory, saved, &self.config, self.member.map_or("", |member| member.arm))?,
+        );
+        let mut progress = self.member.is_none().then(|| Progress::new(saved, self.config.budget()));
         while !self.is_finished() {
-            let advanced = self.advance();
+            let frames = self.ppo.frames() + per_update;
+            let is_due = |every: u64| frames % every < per_update;
+            let validated = is_due(self.config.eval_every) || frames >= self.config.budget();
+            let logged = validated || is_due(self.config.log_every);
+            let advanced = self.advance(self.heads_to_diagnose(frames, validated, logged));
             if advanced.is_err() {
                 saver.wait()?;
             }
@@ -65,21 +74,25 @@ impl<N: Network> Training<'_, N> {
                     self.ppo.frames()
                 )
             })?;
-            let frames = self.ppo.frames();
-            let is_due = |every: u64| frames % every < per_update;
-            let validated = is_due(self.config.eval_every) || frames >= self.budget();
             if validated {
                 let started = Instant::now();
                 self.validate(&mut metrics)?;
                 self.totals.validating_seconds += started.elapsed().as_secs_f64();
             }
-            if validated || is_due(self.config.log_every) {
+            if logged {
                 self.add_totals(&mut metrics);
                 csv.append(self.directory, frames, &metrics)?;
                 events.append(frames, &metrics)?;
             }
-            let validation = self.totals.validation.overall();
-            progress.show(frames, (validation.episodes > 0).then_some(validation.success), validated);
+            match (self.member, self.totals.validation.overall()) {
+                (Some(member), _) => (member.on_update)(frames),
+                (None, Score { episodes, success, .. }) => {
+                    let success = if episodes > 0 { format!("{:.1}%", 100.0 * success) } else { "-".into() };
+                    progress
+                        .iter_mut()
+                        .for_each(|progress| progress.show(frames, &format!("success {success}"), validated));
+                }
+            }
             let stopping = stop.load(Ordering::Relaxed);
             if stopping || self.is_finished() || is_due(self.config.checkpoint_every) {
                 saver.save(self.checkpoint()?, vec![csv.file(), events.file()])?;
@@ -95,18 +108,30 @@ impl<N: Network> Training<'_, N> {
                 Interrupted { frames, directory: self.directory.path().into() }
             );
         }
-        Ok(())
+        events.end(self.ppo.frames())
+    }
+
+    /// Each head costs a pass of its own, so between validations they take turns.
+    fn heads_to_diagnose(&self, frames: u64, validated: bool, logged: bool) -> Range<usize> {
+        let heads = self.ppo.agent.aux.specs().len();
+        if validated || !logged || heads == 0 {
+            return 0..if validated { heads } else { 0 };
+        }
+        let turn =
+            (frames / self.config.log_every.max(self.config.ppo().frames_per_update())) as usize % heads;
+        turn..turn + 1
     }
 
     /// Collects a rollout and learns from it.
-    fn advance(&mut self) -> Result<Metrics, PpoError> {
-        let progress = self.ppo.frames() as f64 / self.budget() as f64;
+    fn advance(&mut self, diagnosed: Range<usize>) -> Result<Metrics, PpoError> {
+        let progress = self.ppo.frames() as f64 / self.config.budget() as f64;
         let started = Instant::now();
         let rollout = self.ppo.collect()?;
-        let collected = Instant::now();
-        let metrics = self.ppo.update(&rollout, progress as f32)?;
-        self.totals.collecting_seconds += (collected - started).as_secs_f64();
-        self.totals.learning_seconds += collected.elapsed().as_secs_f64();
+        self.totals.collecting_seconds += started.elapsed().as_secs_f64();
+        let mut metrics = self.ppo.diagnose(&rollout, progress as f32, diagnosed);
+        let started = Instant::now();
+        metrics.extend(self.ppo.update(&rollout, progress as f32)?);
+        self.totals.learning_seconds += started.elapsed().as_secs_f64();
         self.totals.spent += self.ppo.take_time();
         self.totals.episodes += rollout.episodes.len() as u64;
         let mut scores = vec![Score::default(); self.tasks.count()];
@@ -191,13 +216,8 @@ impl<N: Network> Training<'_, N> {
         self.totals.seconds += std::mem::replace(&mut self.clock, Instant::now()).elapsed().as_secs_f64();
     }
 
-    /// In frames, rounded up to whole updates.
-    fn budget(&self) -> u64 {
-        self.config.frames.unwrap_or_default().next_multiple_of(self.config.ppo().frames_per_update())
-    }
-
     fn is_finished(&self) -> bool {
-        self.totals.confirmation.is_some() || self.ppo.frames() >= self.budget()
+        self.totals.confirmation.is_some() || self.ppo.frames() >= self.config.budget()
     }
 
     fn fps(&self) -> f64 {

@@ -1,6 +1,8 @@
 use std::ops::Range;
 
+use auxrl_core::seeds::Stream;
 use ndarray::{ArrayView1, ArrayView2};
+use rand::seq::SliceRandom;
 
 use crate::HeadSpecs;
 
@@ -112,6 +114,16 @@ impl LabelBatch {
 }
 
 impl HeadRows {
+    /// Deals the labels at random among the rows that have one.
+    pub fn shuffle(&mut self, width: usize, stream: &mut Stream) {
+        let rows: Vec<usize> = (0..self.present.len()).filter(|&row| self.present[row]).collect();
+        let (mut sources, labels) = (rows.clone(), self.labels.clone());
+        sources.shuffle(stream);
+        for (row, source) in rows.into_iter().zip(sources) {
+            self.labels[row * width..][..width].copy_from_slice(&labels[source * width..][..width]);
+        }
+    }
+
     /// One of the `width` numbers of each label that is present.
     pub fn column(&self, column: usize, width: usize) -> impl Iterator<Item = f32> + Clone {
         self.labels

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use auxrl_core::{Kind, Value};
+use auxrl_core::{Kind, Value, seeds};
 
 use crate::{HeadSpecs, LabelBatch, LabelSource, Predictions, Timing};
 
@@ -27,6 +27,8 @@ pub struct ExtraInfoCollector {
     steps: usize,
     envs: usize,
     first_env: usize,
+    /// The seed and the number of the rollout, which decide how `@shuffled` labels are dealt.
+    deal: (u64, u64),
     /// For each step, whether `record` and `record_after` have been called.
     recorded: Vec<[bool; 2]>,
     /// For each head, whether its key has ever been there.
@@ -41,6 +43,7 @@ impl ExtraInfoCollector {
             steps,
             envs,
             first_env: 0,
+            deal: (0, 0),
             recorded: vec![[false; 2]; steps],
             arrived: vec![false; specs.len()],
             names_seen: BTreeSet::new(),
@@ -50,6 +53,11 @@ impl ExtraInfoCollector {
     /// Numbers environments from `first_env` in errors, for a collector that serves only some of them.
     pub fn numbered_from(self, first_env: usize) -> Self {
         Self { first_env, ..self }
+    }
+
+    /// Makes the dealing of `@shuffled` labels that of this seed and rollout. Later rollouts count on from it.
+    pub fn deal_as(&mut self, seed: u64, rollout: u64) {
+        self.deal = (seed, rollout);
     }
 
     /// Records the labels that came with the observations being acted on, and the predictions from those.
@@ -117,7 +125,13 @@ impl ExtraInfoCollector {
         self.recorded.fill([false; 2]);
         let mut batch =
             std::mem::replace(&mut self.batch, LabelBatch::missing(&specs, self.steps * self.envs));
-        for head in &mut batch.heads {
+        let ((seed, rollout), first_env) = (self.deal, self.first_env as u64);
+        self.deal.1 += 1;
+        for (spec, head) in specs.iter().zip(&mut batch.heads) {
+            if spec.shuffled {
+                let stream = &mut seeds::stream(seed, &spec.full_name(), &[first_env, rollout]);
+                head.shuffle(spec.kind.values(), stream);
+            }
             head.total = head.present.iter().filter(|&&present| present).count();
             head.complete = head.total == head.present.len();
         }

@@ -77,7 +77,7 @@ impl Heads {
     pub fn new(specs: &HeadSpecs, features: usize, seed: u64) -> Self {
         let heads = specs.iter().map(|spec| {
             let (outputs, stream) =
-                (spec.kind.outputs(), &mut seeds::stream(seed, &format!("head {}", spec.full_name()), &[]));
+                (spec.kind.outputs(), &mut seeds::stream(seed, &format!("head {}", spec.target_name()), &[]));
             let statistics = || init::parameter(Matrix::zeros(3, outputs)).set_require_grad(false);
             Head {
                 linear: Linear::new(features, outputs, 0.1, stream),
@@ -96,12 +96,23 @@ impl Heads {
         &self.specs
     }
 
+    /// Whether the parameter with this dotted path belongs to a detached head. Leave those out of a global
+    /// gradient norm, through which they would change the rest.
+    pub fn is_detached(&self, parameter: &str) -> bool {
+        let owns = |spec| {
+            parameter.strip_prefix(&self.specs.key(spec)).is_some_and(|rest| rest.starts_with(".linear."))
+        };
+        self.specs.iter().any(|spec| spec.detached && owns(spec))
+    }
+
     /// From features, `[frames, features]`.
     pub fn forward(&self, features: Tensor<2>) -> Predictions {
         let outputs = match self.heads.is_empty() {
             true => Tensor::zeros([features.dims()[0], 0], &features.device()),
             false => {
-                Linear::joined(&self.heads.iter().map(|head| &head.linear).collect::<Vec<_>>(), features)
+                let layers =
+                    self.heads.iter().zip(&*self.specs).map(|(head, spec)| (&head.linear, spec.detached));
+                Linear::joined(&layers.collect::<Vec<_>>(), features)
             }
         };
         Predictions { outputs, units: self.heads.iter().flat_map(Head::moments).map(Units::of).collect() }

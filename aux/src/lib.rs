@@ -40,6 +40,7 @@ mod source;
 mod spec;
 mod tally;
 mod updater;
+mod weight;
 
 pub use auxrl_core::{Kind, Metrics, Value};
 pub use batch::LabelBatch;
@@ -48,4 +49,5 @@ pub use heads::{Heads, Predictions};
 pub use source::{Columns, LabelSource};
 pub use spec::{HeadSpec, HeadSpecs, SpecError, Timing};
 pub use updater::SupervisedLossUpdater;
+pub use weight::{Balancer, Weight};
 pub use {burn, ndarray};

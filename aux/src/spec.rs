@@ -1,4 +1,4 @@
-//! Which heads there are, and the notation `NAME[:KIND][@next][=COEF]`.
+//! Which heads there are, and the notation `NAME[:KIND][@next][@detached][@shuffled][=WEIGHT]`.
 
 use std::ops::{Deref, Range};
 use std::str::FromStr;
@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use auxrl_core::names::suggest;
 use auxrl_core::{Kind, KindError, LabelSpec};
+
+use crate::Weight;
 
 /// Which label a prediction from the observation acted on is held to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,16 +26,24 @@ pub struct HeadSpec {
     pub name: String,
     pub kind: Kind,
     pub timing: Timing,
-    pub coefficient: f32,
+    pub weight: Weight,
+    /// It learns from the features, but sends no gradient back into them.
+    pub detached: bool,
+    /// Its labels are dealt at random among the frames of each rollout.
+    pub shuffled: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum SpecError {
-    #[error("cannot read the head `{0}`; write NAME[:KIND][@next][=COEF], with commas between heads")]
+    #[error(
+        "cannot read the head `{0}`; write NAME[:KIND][@next][@detached][@shuffled][=WEIGHT], with commas between heads"
+    )]
     Syntax(String),
     #[error(transparent)]
     UnknownKind(#[from] KindError),
-    #[error("the head `{name}` has the coefficient `{value}`; it must be a finite number, 0 or more")]
+    #[error(
+        "the head `{name}` has the coefficient `{value}`; it must be a finite number, 0 or more, a schedule such as 1..0 or 1..0/0.5, auto, or auto:SHARE"
+    )]
     Coefficient { name: String, value: String },
     #[error("the head `{0}` is given twice")]
     Repeated(String),
@@ -49,6 +59,8 @@ pub enum SpecError {
     TooSmall(String),
     #[error("`{0}` is the outcome of the action taken, so it cannot have `@next`")]
     NextOutcome(String),
+    #[error("the head `{0}` is detached, so it has no gradient on the shared layers for `auto` to hold")]
+    DetachedAuto(String),
 }
 
 impl HeadSpec {
@@ -59,19 +71,22 @@ impl HeadSpec {
                 .map_or((text.trim(), None), |(before, after)| (before.trim(), Some(after.trim())))
         }
         let (rest, coefficient) = split(text, '=');
-        let (rest, next) = split(rest, '@');
-        let (name, kind) = split(rest, ':');
-        if name.is_empty() || next.is_some_and(|next| !next.eq_ignore_ascii_case("next")) {
+        let mut marks = rest.split('@').map(str::trim);
+        let (name, kind) = split(marks.next().unwrap_or_default(), ':');
+        let marks: Vec<String> = marks.map(str::to_lowercase).collect();
+        let has = ["next", "detached", "shuffled"].map(|mark| marks.iter().any(|given| given == mark));
+        if name.is_empty() || has.iter().filter(|&&has| has).count() != marks.len() {
             return Err(SpecError::Syntax(text.trim().into()));
         }
-        let kind = kind.map(Kind::from_str).transpose()?;
-        let coefficient = coefficient.map_or(Ok(1.0), |value| {
-            value.parse().map_err(|_| SpecError::Coefficient { name: name.into(), value: value.into() })
+        let ([next, detached, shuffled], kind) = (has, kind.map(Kind::from_str).transpose()?);
+        let weight = coefficient.map_or(Ok(1.0.into()), |value| {
+            Weight::parse(value)
+                .ok_or_else(|| SpecError::Coefficient { name: name.into(), value: value.into() })
         })?;
-        let timing = if next.is_some() { Timing::Next } else { Timing::Now };
+        let timing = if next { Timing::Next } else { Timing::Now };
         let Some(declared) = declared else {
             let kind = kind.ok_or_else(|| SpecError::NoKind(name.into()))?;
-            return Ok(Self { name: name.into(), kind, timing, coefficient });
+            return Ok(Self { name: name.into(), kind, timing, weight, detached, shuffled });
         };
         let exact = declared.iter().find(|label| label.name == name);
         let label = exact.or_else(|| declared.iter().find(|label| label.name.eq_ignore_ascii_case(name)));
@@ -85,14 +100,20 @@ impl HeadSpec {
                 Err(SpecError::WrongKind { name, declared: label.kind, asked: kind })
             }
             (true, Timing::Next) => Err(SpecError::NextOutcome(name)),
-            (true, _) => Ok(Self { name, kind, timing: Timing::Outcome, coefficient }),
-            (false, _) => Ok(Self { name, kind, timing, coefficient }),
+            (true, _) => Ok(Self { name, kind, timing: Timing::Outcome, weight, detached, shuffled }),
+            (false, _) => Ok(Self { name, kind, timing, weight, detached, shuffled }),
         }
     }
 
-    /// The name, with `@next` where the head has it.
-    pub fn full_name(&self) -> String {
+    /// What it predicts: the name, with `@next` where the head has it.
+    pub(crate) fn target_name(&self) -> String {
         format!("{}{}", self.name, if self.timing == Timing::Next { "@next" } else { "" })
+    }
+
+    /// The name, with any `@next`, `@detached` and `@shuffled`.
+    pub fn full_name(&self) -> String {
+        let controls = [(self.detached, "@detached"), (self.shuffled, "@shuffled")];
+        controls.iter().filter(|(has, _)| *has).fold(self.target_name(), |name, (_, mark)| name + mark)
     }
 }
 
@@ -104,14 +125,17 @@ impl HeadSpecs {
     pub fn new(heads: Vec<HeadSpec>) -> Result<Self, SpecError> {
         let mut names = std::collections::HashSet::new();
         for head in &heads {
-            if !(head.coefficient.is_finite() && head.coefficient >= 0.0) {
+            if !head.weight.is_valid() {
                 return Err(SpecError::Coefficient {
                     name: head.name.clone(),
-                    value: head.coefficient.to_string(),
+                    value: format!("{:?}", head.weight),
                 });
             }
             if matches!(head.kind, Kind::Multiclass(0 | 1) | Kind::Continuous(0)) {
                 return Err(SpecError::TooSmall(head.name.clone()));
+            }
+            if head.detached && head.weight.auto {
+                return Err(SpecError::DetachedAuto(head.name.clone()));
             }
             if !names.insert(head.full_name()) {
                 return Err(SpecError::Repeated(head.full_name()));
@@ -143,7 +167,7 @@ impl HeadSpecs {
         })
     }
 
-    /// What a head is called in tags and weights: its label's name, and `NAME@next` only where another head
+    /// What a head is called in tags and weights: its label's name, and its full name only where another head
     /// has the same label.
     pub fn key(&self, head: &HeadSpec) -> String {
         match self.iter().filter(|other| other.name == head.name).count() {

@@ -17,12 +17,21 @@ const MEAN_TOTALS: [(&str, &str); 3] = [
 #[derive(Clone, Debug)]
 pub struct SupervisedLossUpdater {
     specs: HeadSpecs,
+    coefficients: Vec<f32>,
     tallies: Vec<Tally>,
 }
 
 impl SupervisedLossUpdater {
     pub fn new(specs: &HeadSpecs) -> Self {
-        Self { specs: specs.clone(), tallies: specs.iter().map(|head| Tally::new(head.kind)).collect() }
+        let (coefficients, tallies) =
+            specs.iter().map(|head| (head.weight.first, Tally::new(head.kind))).unzip();
+        Self { specs: specs.clone(), coefficients, tallies }
+    }
+
+    /// One for each head, as [`crate::Balancer::coefficients`] gives them. Each starts as its weight's first number.
+    pub fn set_coefficients(&mut self, coefficients: Vec<f32>) {
+        assert_eq!(coefficients.len(), self.specs.len(), "the coefficients are for other heads");
+        self.coefficients = coefficients;
     }
 
     /// The sum over heads of the coefficient times the mean loss on the labels that are present.
@@ -35,10 +44,9 @@ impl SupervisedLossUpdater {
         assert_eq!(predictions.outputs.dims(), shape, "the predictions do not fit the batch");
         let (outputs, mut gradient, mut total) =
             (predictions.matrix().transposed(), Matrix::zeros(shape[1], shape[0]), 0.0);
-        for (((spec, columns), rows), tally) in
-            self.specs.with_columns().zip(&batch.heads).zip(&mut self.tallies)
-        {
-            let weight = spec.coefficient / rows.total.max(1) as f32;
+        let heads = self.specs.with_columns().zip(&batch.heads).zip(&self.coefficients);
+        for ((((spec, columns), rows), coefficient), tally) in heads.zip(&mut self.tallies) {
+            let weight = coefficient / rows.total.max(1) as f32;
             let own = columns.start * batch.rows()..columns.end * batch.rows();
             let head = HeadLoss {
                 kind: spec.kind,
@@ -62,13 +70,17 @@ impl SupervisedLossUpdater {
     pub fn take_metrics(&mut self) -> Metrics {
         let mut metrics = Metrics::new();
         let mut all_figures = Vec::new();
-        for (spec, tally) in self.specs.iter().zip(&mut self.tallies) {
+        for ((spec, tally), &coefficient) in self.specs.iter().zip(&mut self.tallies).zip(&self.coefficients)
+        {
+            if spec.weight.varies() {
+                metrics.insert(format!("aux/{}/coefficient", self.specs.key(spec)), coefficient.into());
+            }
             for (name, value) in std::mem::replace(tally, Tally::new(spec.kind)).figures() {
                 metrics.insert(format!("aux/{}/{name}", self.specs.key(spec)), value);
                 all_figures.push((name, value));
                 if name == "loss" {
                     *metrics.entry("aux/supervised_loss".into()).or_default() +=
-                        f64::from(spec.coefficient) * value;
+                        f64::from(coefficient) * value;
                 }
             }
         }

@@ -26,9 +26,17 @@ pub struct Adam {
     moments: BTreeMap<String, [Vec<f32>; 2]>,
 }
 
+/// How one parameter is stepped.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub rate: f32,
+    /// Whether its gradient counts in the global norm, and is scaled down with it.
+    pub clipped: bool,
+}
+
 struct Parameter {
     name: String,
-    rate: f32,
+    pace: Pace,
     weights: Matrix,
     moments: [Vec<f32>; 2],
     /// Empty where the parameter has no gradient.
@@ -38,14 +46,14 @@ struct Parameter {
 
 impl Parameter {
     fn pieces(&mut self) -> impl Iterator<Item = Piece<'_>> {
-        let Self { weights, moments: [mean, square], result, shards, rate, .. } = self;
-        let (weights, shards, rate) = (weights.values(), &*shards, *rate);
+        let Self { weights, moments: [mean, square], result, shards, pace, .. } = self;
+        let (weights, shards, pace) = (weights.values(), &*shards, *pace);
         let results = result.values_mut().chunks_mut(PIECE).filter(|_| !shards.is_empty());
         let stretches = results.zip(mean.chunks_mut(PIECE).zip(square.chunks_mut(PIECE))).enumerate();
         stretches.map(move |(index, (result, (mean, square)))| Piece {
             start: index * PIECE,
             weights,
-            rate,
+            pace,
             shards,
             mean,
             square,
@@ -59,7 +67,7 @@ struct Piece<'a> {
     /// Where it starts in the weights and the shards.
     start: usize,
     weights: &'a [f32],
-    rate: f32,
+    pace: Pace,
     shards: &'a [Matrix],
     mean: &'a mut [f32],
     square: &'a mut [f32],
@@ -87,13 +95,13 @@ impl Adam {
     }
 
     /// Takes one step on the sum of `shards`, scaled down to at most `max_norm`, and returns the norm
-    /// before that. If the loss or the norm is not finite, no weight moves. `rate` gives the learning
-    /// rate of each parameter by its name.
+    /// before that. If the loss or the norm is not finite, no weight moves. `pace` is asked for each
+    /// parameter by its name.
     pub fn step<M: Module>(
         &mut self,
         module: &mut M,
         mut shards: Vec<Gradients>,
-        rate: impl Fn(&str) -> f32,
+        pace: impl Fn(&str) -> Pace,
         max_norm: f32,
     ) -> Result<f32, NotFinite> {
         if !shards.iter().all(|shard| shard.loss.is_finite()) {
@@ -105,11 +113,11 @@ impl Adam {
                 shards.iter_mut().filter_map(|shard| shard.parameters[parameters.len()].take()).collect();
             let size = weights.values().len();
             let moments = self.moments.remove(&name).unwrap_or_else(|| [vec![0.0; size], vec![0.0; size]]);
-            let (rate, result) = (rate(&name), weights.stale_to_share());
-            parameters.push(Parameter { rate, name, weights, moments, shards, result });
+            let (pace, result) = (pace(&name), weights.stale_to_share());
+            parameters.push(Parameter { pace, name, weights, moments, shards, result });
         });
         // The threads that made the shards are awake, and no others.
-        let threads = parallel::threads_for(shards.len());
+        let threads = rayon::current_num_threads().min(shards.len());
         let mut pieces: Vec<Piece> = parameters.iter_mut().flat_map(Parameter::pieces).collect();
         let sum = |pieces: &mut [Piece]| pieces.iter_mut().map(sum_shards).collect::<Vec<_>>();
         let norm = parallel::map(share(&mut pieces, threads), sum).0.iter().flatten().sum::<f32>().sqrt();
@@ -146,7 +154,8 @@ vectorized! {
             at.store(total, sum);
             squares = sum.mul_add(sum, squares);
         });
-        squares.reduce_sum()
+        // Times 0, what is not finite still shows.
+        squares.reduce_sum() * f32::from(piece.pace.clipped)
     }
 }
 
@@ -161,10 +170,11 @@ struct Scales {
 
 vectorized! {
     fn descend<simd>(scales: Scales, piece: &mut Piece) {
-        let Piece { start, weights, rate, mean, square, result, .. } = piece;
-        let (weights, rate, zero) = (&weights[*start..], *rate * scales.rate, splat(simd, 0.0));
+        let Piece { start, weights, pace, mean, square, result, .. } = piece;
+let clip = if pace.clipped { scales.clip } else { 1.0 };
+        let (weights, rate, zero) = (&weights[*start..], pace.rate * scales.rate, splat(simd, 0.0));
         for_lanes!(simd, result.len(), |at| {
-            let gradient = at.load(result) * scales.clip;
+            let gradient = at.load(result) * clip;
             let first = at.load(mean).mul_add(BETAS[0], gradient * (1.0 - BETAS[0]));
             let second = at.load(square).mul_add(BETAS[1], gradient * gradient * (1.0 - BETAS[1]));
             // Moments of a rarely used weight would decay into subnormal numbers, on which some processors crawl.

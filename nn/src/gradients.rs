@@ -29,6 +29,25 @@ impl Gradients {
         tracked.visit(&mut visitor);
         Self { loss: loss.into_scalar(), parameters: visitor.1 }
     }
+
+    /// Keeps those of the parameters whose dotted paths pass `keep`.
+    pub fn only(mut self, module: &impl Module, keep: impl Fn(&str) -> bool) -> Self {
+        let mut gradients = self.parameters.iter_mut();
+        for_each_parameter(module, |name, _, _, _| {
+            drop(gradients.next().and_then(|gradient| gradient.take_if(|_| !keep(&name))))
+        });
+        self
+    }
+
+    /// The inner product with other gradients of the same module.
+    pub fn dot(&self, other: &Self) -> f64 {
+        let pairs = self
+            .parameters
+            .iter()
+            .zip(&other.parameters)
+            .filter_map(|(own, other)| own.as_ref().zip(other.as_ref()));
+        pairs.map(|(own, other)| f64::from(own.dot(other))).fold(0.0, |sum, term| sum + term)
+    }
 }
 
 /// The quickest way to differentiate one module, for all the minibatches of an update.

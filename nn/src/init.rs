@@ -7,6 +7,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use crate::Matrix;
+use crate::math::dot;
 use crate::simd::*;
 
 pub fn normal(rows: usize, columns: usize, deviation: f32, stream: &mut Stream) -> Matrix {
@@ -38,13 +39,6 @@ vectorized! {
             vector.iter_mut().for_each(|value| *value /= norm);
         }
     }
-}
-
-#[inline(always)]
-fn dot<S: Simd>(simd: S, left: &[f32], right: &[f32]) -> f32 {
-    let mut sum = splat(simd, 0.0);
-    for_lanes!(simd, left.len(), |at| { sum = at.load(left).mul_add(at.load(right), sum) });
-    sum.reduce_sum()
 }
 
 pub fn constant(rows: usize, columns: usize, value: f32) -> Matrix {

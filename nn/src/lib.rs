@@ -26,7 +26,7 @@ mod tape;
 mod view;
 mod weights;
 
-pub use adam::{Adam, NotFinite};
+pub use adam::{Adam, NotFinite, Pace};
 pub use cores::CoreKind;
 pub use gradients::{Differentiator, Gradients};
 pub use linear::Linear;

@@ -39,19 +39,25 @@ impl Linear {
     }
 
     fn apply(&self, input: Tensor<2>, relu: bool) -> Tensor<2> {
-        Affine { relu, precision: self.precision, back: self.precision }
-            .apply([input, self.weight.val(), self.bias.val()])
-            .value
+        let affine = Affine { relu, precision: self.precision, back: self.precision, detached: Vec::new() };
+        affine.apply([input, self.weight.val(), self.bias.val()]).value
     }
 
-    /// Several layers on one input as one product, with their outputs side by side. A layer whose outputs have
-    /// no gradient changes no bit of the input's.
-    pub fn joined(layers: &[&Self], input: Tensor<2>) -> Tensor<2> {
-        let join =
-            |part: fn(&Self) -> Tensor<2>| join_columns(layers.iter().map(|layer| part(layer)).collect());
+    /// Several layers on one input as one product, with their outputs side by side. Each comes with whether it is
+    /// detached from the input. Such a layer, or one without gradient, changes no bit of the input's gradient.
+    pub fn joined(layers: &[(&Self, bool)], input: Tensor<2>) -> Tensor<2> {
+        let join = |part: fn(&Self) -> Tensor<2>| {
+            join_columns(layers.iter().map(|(layer, _)| part(layer)).collect())
+        };
         let inputs = [input, join(|layer| layer.weight.val()), join(|layer| layer.bias.val())];
+        let columns =
+            layers.iter().flat_map(|&(layer, detached)| std::iter::repeat_n(detached, layer.outputs()));
+        let detached =
+            columns.enumerate().filter(|&(_, detached)| detached).map(|(column, _)| column).collect();
         // Pairs of factors would depend on where each layer's columns fall.
-        Affine { relu: false, precision: layers[0].precision, back: Precision::F32 }.apply(inputs).value
+        Affine { relu: false, precision: layers[0].0.precision, back: Precision::F32, detached }
+            .apply(inputs)
+            .value
     }
 }
 
@@ -60,12 +66,34 @@ struct Affine {
     precision: Precision,
     /// That of the input's gradient.
     back: Precision,
+    /// The columns of the output that send no gradient to the input.
+    detached: Vec<usize>,
+}
+
+impl Affine {
+    fn without_detached(&self, mut matrix: Matrix) -> Matrix {
+        if !self.detached.is_empty() {
+            let width = matrix.columns();
+            matrix
+                .values_mut()
+                .chunks_mut(width)
+                .for_each(|row| self.detached.iter().for_each(|&column| row[column] = 0.0));
+        }
+        matrix
+    }
 }
 
 impl Fused<3> for Affine {
     fn plain(&self, [input, weight, bias]: [Tensor<2>; 3]) -> Output<Tensor<2>> {
-        let output = input.matmul(weight) + bias;
-        if self.relu { activation::relu(output) } else { output }.into()
+        let product = if self.detached.is_empty() {
+            input.matmul(weight)
+        } else {
+            let attached =
+                self.without_detached(init::constant(1, bias.dims()[1], 1.0)).into_tensor(&bias.device());
+            input.clone().matmul(weight.clone()) * attached.clone()
+                + input.detach().matmul(weight) * (-attached + 1.0)
+        };
+        if self.relu { activation::relu(product + bias) } else { product + bias }.into()
     }
 
     fn forward(&mut self, [input, weight, bias]: &[Matrix; 3]) -> Output<Matrix> {
@@ -82,7 +110,8 @@ impl Fused<3> for Affine {
         if self.relu {
             mask_inactive(gradient.values_mut(), output.values());
         }
-        let of_input = Packed::weights(weight, true, self.back).product(gradient.view(), Start::Zero, false);
+        let attached = self.without_detached(gradient.clone());
+        let of_input = Packed::weights(weight, true, self.back).product(attached.view(), Start::Zero, false);
         let (gradient, of_bias) = Packed::with_sum(&gradient, self.precision);
         let mut of_weight = weight.stale_to_share();
         gradient.write_product(input.view().transposed(), Start::Zero, false, of_weight.values_mut());
@@ -103,7 +132,12 @@ fn the_layer_matches_its_definition() {
     for (relu, rows, inputs, outputs) in [(false, 13, 37, 70), (true, 8, 16, 1), (true, 1, 1, 9)] {
         let shapes = [[rows, inputs], [inputs, outputs], [1, outputs]];
         crate::fused::testing::assert_matches_plain(
-            || Affine { relu, precision: Precision::F32, back: Precision::F32 },
+            || Affine {
+                relu,
+                precision: Precision::F32,
+                back: Precision::F32,
+                detached: (2..outputs).step_by(5).collect(),
+            },
             shapes,
             3,
         );

@@ -69,6 +69,13 @@ pub(crate) fn through_relu<S: Simd>(simd: S, gradient: Vector<S>, output: Vector
     output.simd_gt(0.0).select(gradient, splat(simd, 0.0))
 }
 
+#[inline(always)]
+pub(crate) fn dot<S: Simd>(simd: S, left: &[f32], right: &[f32]) -> f32 {
+    let mut sum = splat(simd, 0.0);
+    for_lanes!(simd, left.len(), |at| { sum = at.load(left).mul_add(at.load(right), sum) });
+    sum.reduce_sum()
+}
+
 pub fn sigmoid(x: f32) -> f32 {
     1.0 / (1.0 + (-x).exp())
 }

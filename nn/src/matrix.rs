@@ -127,6 +127,10 @@ impl Matrix {
         add(self.values_mut(), other.values());
     }
 
+    pub(crate) fn dot(&self, other: &Self) -> f32 {
+        fearless_simd::dispatch!(level(), simd => crate::math::dot(simd, self.values(), other.values()))
+    }
+
     pub(crate) fn side_by_side(parts: &[Self]) -> Self {
         let (width, mut first) = (parts.iter().map(Self::columns).sum(), 0);
         let mut joined = Self::stale(parts[0].rows, width);

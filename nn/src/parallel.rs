@@ -8,11 +8,19 @@ use rayon::prelude::*;
 /// The longest that a thread stays awake for the others.
 const PATIENCE: Duration = Duration::from_millis(2);
 
-/// The result of each piece, in order, and the seconds that a thread spent idle on average.
+/// How some pieces of work were shared.
+pub struct Sharing {
+    /// Those that took a piece.
+    pub threads: usize,
+    /// The seconds that one of them spent without work, on average.
+    pub idle: f64,
+}
+
+/// The result of each piece, in order.
 ///
 /// An idle thread soon sleeps, and waking it costs a tenth of a minibatch. So a thread that is done stays until
 /// the others are, and all of them are awake for the next call.
-pub fn map<T: Send, R: Send>(pieces: Vec<T>, work: impl Fn(T) -> R + Sync) -> (Vec<R>, f64) {
+pub fn map<T: Send, R: Send>(pieces: Vec<T>, work: impl Fn(T) -> R + Sync) -> (Vec<R>, Sharing) {
     let (count, called) = (pieces.len(), Instant::now());
     let (started, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
     let timed = pieces.into_par_iter().with_max_len(1).map(|piece| {
@@ -23,14 +31,11 @@ pub fn map<T: Send, R: Send>(pieces: Vec<T>, work: impl Fn(T) -> R + Sync) -> (V
         while started.load(Relaxed) == count && finished.load(Relaxed) < count && done.elapsed() < PATIENCE {
             std::thread::yield_now();
         }
-        (result, done - begun)
+        (result, (rayon::current_thread_index(), done - begun))
     });
-    let (results, busy): (Vec<R>, Vec<Duration>) = timed.unzip();
-    let busy = busy.iter().sum::<Duration>() / threads_for(count) as u32;
-    (results, called.elapsed().saturating_sub(busy).as_secs_f64())
-}
-
-/// How many threads share so many pieces.
-pub fn threads_for(pieces: usize) -> usize {
-    rayon::current_num_threads().min(pieces).max(1)
+    let (results, (mut threads, busy)): (Vec<R>, (Vec<_>, Vec<Duration>)) = timed.unzip();
+    threads.sort_unstable();
+    threads.dedup();
+    let busy = busy.iter().sum::<Duration>() / threads.len().max(1) as u32;
+    (results, Sharing { threads: threads.len(), idle: called.elapsed().saturating_sub(busy).as_secs_f64() })
 }

@@ -121,6 +121,7 @@ impl Actor {
             }
         }
         time.stepping += watch.lap();
+        self.collector.deal_as(self.config.seed, update);
         let labels = self.collector.finish()?;
         let mut rollout =
             Rollout { steps, observations, last_actions, memory: first_memory, frames, labels, episodes };

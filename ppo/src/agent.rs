@@ -1,6 +1,6 @@
 use auxrl_aux::{HeadSpecs, Heads};
 use auxrl_core::seeds;
-use auxrl_nn::{Linear, Matrix, Network, Sequences, Weights};
+use auxrl_nn::{Linear, Matrix, Network, Pace, Sequences, Weights};
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
 
@@ -40,13 +40,17 @@ impl<N: Network> Agent<N> {
         weights.0.get("actor_critic.bias")?.values.len().checked_sub(1)
     }
 
-    /// The multiple of the learning rate for the parameter with this name.
-    pub(crate) fn rate_scale(name: &str, config: &PpoConfig) -> f32 {
-        match name.split_once('.') {
-            Some(("network", name)) if N::is_embedding(name) => config.embedding_lr_scale,
-            Some(("actor_critic", _)) => config.policy_lr_scale,
-            Some(("aux", _)) => config.head_lr_scale,
-            _ => 1.0,
+    /// How the parameter with each name is stepped, at this learning rate.
+    pub(crate) fn pace(&self, rate: f32, config: &PpoConfig) -> impl Fn(&str) -> Pace + use<N> {
+        let (config, heads) = (*config, self.aux.clone());
+        move |name| {
+            let (scale, clipped) = match name.split_once('.') {
+                Some(("network", name)) if N::is_embedding(name) => (config.embedding_lr_scale, true),
+                Some(("actor_critic", _)) => (config.policy_lr_scale, true),
+                Some(("aux", name)) => (config.head_lr_scale, !heads.is_detached(name)),
+                _ => (1.0, true),
+            };
+            Pace { rate: rate * scale, clipped }
         }
     }
 

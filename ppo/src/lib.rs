@@ -6,6 +6,7 @@ mod actor;
 mod advantage;
 mod agent;
 mod config;
+mod diagnose;
 mod episode;
 mod evaluate;
 mod objective;

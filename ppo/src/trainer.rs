@@ -1,17 +1,26 @@
+use std::ops::Range;
+
+use auxrl_aux::Balancer;
 use auxrl_core::{Env, Metrics, split_evenly};
-use auxrl_nn::{Adam, Network, Weights, parallel};
+use auxrl_nn::parallel::{self, Sharing};
+use auxrl_nn::{Adam, Network, Weights};
 use serde::{Deserialize, Serialize};
 
 use crate::actor::{Actor, EnvState};
+use crate::diagnose::pulls;
 use crate::time::{Stopwatch, TimeSpent};
 use crate::update::{minibatches, update};
 use crate::{Agent, PpoConfig, PpoError, Rollout};
+
+/// The frames between two measurements for `auto` weights.
+const BALANCE_EVERY: u64 = 16_384;
 
 /// An agent, its optimiser and its environments. Training is [`Ppo::collect`] and [`Ppo::update`] in turn.
 pub struct Ppo<N: Network> {
     pub agent: Agent<N>,
     config: PpoConfig,
     adam: Adam,
+    balancer: Balancer,
     actors: Vec<Actor>,
     updates: u64,
     time: TimeSpent,
@@ -23,6 +32,8 @@ pub struct PpoState {
     pub updates: u64,
     pub weights: Weights,
     adam: Adam,
+    #[serde(default)]
+    balancer: Balancer,
     envs: Vec<EnvState>,
 }
 
@@ -36,13 +47,14 @@ impl<N: Network> Ppo<N> {
         config.check()?;
         let actor =
             |envs| Actor::new(&make_env, envs, agent.aux.specs(), agent.network.memory_size(), &config);
-        // No result depends on these groups. Each is small enough for its activations to stay in cache.
+        // Each group is small enough for its activations to stay in cache.
         let groups = (config.envs / 128).next_power_of_two().max(config.shards.min(2));
         let actors = split_evenly(config.envs, groups).into_iter().map(actor).collect();
         Ok(Self {
             agent,
             config,
             adam: Adam::new(config.adam_epsilon),
+            balancer: Balancer::default(),
             actors,
             updates: 0,
             time: TimeSpent::default(),
@@ -65,12 +77,13 @@ impl<N: Network> Ppo<N> {
     }
 
     fn roll_out(&mut self, predict: bool) -> Result<Rollout, PpoError> {
-        let (mut watch, threads) = (Stopwatch::start(), parallel::threads_for(self.actors.len()) as f64);
+        let mut watch = Stopwatch::start();
         let collect = |actor: &mut Actor| actor.collect(&self.agent, self.updates, predict);
-        let (parts, waiting) = parallel::map(self.actors.iter_mut().collect(), collect);
+        let (parts, Sharing { threads, idle: waiting }) =
+            parallel::map(self.actors.iter_mut().collect(), collect);
         let (parts, times): (_, Vec<TimeSpent>) = parts.into_iter().collect::<Result<_, _>>()?;
         let rollout = Rollout::join(parts);
-        let mean = |part: fn(&TimeSpent) -> f64| times.iter().map(part).sum::<f64>() / threads;
+        let mean = |part: fn(&TimeSpent) -> f64| times.iter().map(part).sum::<f64>() / threads as f64;
         let (stepping, labels) = (mean(|time| time.stepping), mean(|time| time.labels));
         let acting = watch.lap() - stepping - labels - waiting;
         self.time += TimeSpent { stepping, labels, acting, learning: 0.0, waiting };
@@ -79,12 +92,55 @@ impl<N: Network> Ppo<N> {
 
     /// Learns from the latest rollout with the schedules at `progress`, from 0 to 1.
     pub fn update(&mut self, rollout: &Rollout, progress: f32) -> Result<Metrics, PpoError> {
-        let (mut watch, minibatches) = (Stopwatch::start(), minibatches(&self.config, self.updates));
+        let mut watch = Stopwatch::start();
+        self.balance(rollout, progress);
+        let minibatches = minibatches(&self.config, self.updates);
+        let schedules = (progress, self.balancer.coefficients(self.agent.aux.specs(), progress));
         let (metrics, waiting) =
-            update(&mut self.agent, &mut self.adam, rollout, minibatches, progress, &self.config)?;
+            update(&mut self.agent, &mut self.adam, rollout, minibatches, schedules, &self.config)?;
         self.updates += 1;
         self.time += TimeSpent { learning: watch.lap() - waiting, waiting, ..TimeSpent::default() };
         Ok(metrics)
+    }
+
+    /// Every so many frames, measures the gradients of the heads whose weight is `auto`.
+    fn balance(&mut self, rollout: &Rollout, progress: f32) {
+        let specs = self.agent.aux.specs();
+        let heads: Vec<usize> = (0..specs.len()).filter(|&head| specs[head].weight.auto).collect();
+        if !heads.is_empty() && self.frames() % BALANCE_EVERY < self.config.frames_per_update() {
+            let pulls = pulls(&self.agent, rollout, &heads, (self.updates, progress), &self.config);
+            for (&head, (length, _)) in heads.iter().zip(pulls.heads) {
+                self.balancer.observe(&specs.key(&specs[head]), pulls.ppo as f32, length as f32);
+            }
+        }
+    }
+
+    /// The size of these heads' gradients on the network, and their cosines with PPO's, on a sample of a rollout
+    /// that has not yet been learnt from. It changes nothing. A detached head has no such gradient.
+    pub fn diagnose(&self, rollout: &Rollout, progress: f32, heads: Range<usize>) -> Metrics {
+        let specs = self.agent.aux.specs();
+        let heads: Vec<usize> = heads.filter(|&head| !specs[head].detached).collect();
+        if heads.is_empty() {
+            return Metrics::new();
+        }
+        let pulls = pulls(&self.agent, rollout, &heads, (self.updates, progress), &self.config);
+        let coefficients = self.balancer.coefficients(specs, progress);
+        let mut metrics = Metrics::from([("ppo/shared_grad_norm".into(), pulls.ppo)]);
+        for (&head, (length, product)) in
+            heads.iter().zip(pulls.heads).filter(|(_, (length, _))| *length > 0.0)
+        {
+            let norm = f64::from(coefficients[head]) * length;
+            let figures = [
+                ("grad_norm", norm),
+                ("grad_share", norm / pulls.ppo),
+                ("grad_cosine", product / (length * pulls.ppo)),
+            ];
+            metrics.extend(
+                figures.map(|(name, value)| (format!("aux/{}/{name}", specs.key(&specs[head])), value)),
+            );
+        }
+        metrics.retain(|_, value| value.is_finite());
+        metrics
     }
 
     /// The time spent collecting and learning since the last call.
@@ -94,7 +150,13 @@ impl<N: Network> Ppo<N> {
 
     pub fn state(&self) -> PpoState {
         let envs = self.actors.iter().flat_map(Actor::states).collect();
-        PpoState { updates: self.updates, weights: Weights::of(&self.agent), adam: self.adam.clone(), envs }
+        PpoState {
+            updates: self.updates,
+            weights: Weights::of(&self.agent),
+            adam: self.adam.clone(),
+            balancer: self.balancer.clone(),
+            envs,
+        }
     }
 
     pub fn restore(&mut self, state: PpoState) -> Result<(), PpoError> {
@@ -106,7 +168,7 @@ impl<N: Network> Ppo<N> {
             )));
         }
         state.weights.load_into(&mut self.agent)?;
-        (self.updates, self.adam) = (state.updates, state.adam);
+        (self.updates, self.adam, self.balancer) = (state.updates, state.adam, state.balancer);
         self.actors.iter_mut().try_for_each(|actor| actor.restore(&state.envs, self.agent.actions()))
     }
 }

@@ -17,26 +17,28 @@ pub fn minibatches(config: &PpoConfig, update: u64) -> impl Iterator<Item = Vec<
     })
 }
 
-/// Gives the figures to log, and the seconds that a thread spent waiting for the others.
+/// Takes the progress of the schedules, and each head's coefficient. Gives the figures to log, and the seconds
+/// that a thread spent waiting for the others.
 pub fn update<N: Network>(
     agent: &mut Agent<N>,
     adam: &mut Adam,
     rollout: &Rollout,
     minibatches: impl Iterator<Item = Vec<usize>>,
-    progress: f32,
+    (progress, coefficients): (f32, Vec<f32>),
     config: &PpoConfig,
 ) -> Result<(Metrics, f64), PpoError> {
     agent.aux.adapt(&rollout.labels);
     let (mut objective, mut updater) =
         (Objective::new(config, progress, &rollout.frames), SupervisedLossUpdater::new(agent.aux.specs()));
+    updater.set_coefficients(coefficients);
     let mut shards = vec![(objective.clone(), updater.clone()); config.shards];
     let rate = config.rate(progress);
-    let rate_of = |name: &str| rate * Agent::<N>::rate_scale(name, config);
+    let pace = agent.pace(rate, config);
     let differentiator = Differentiator::new(agent, N::ALL_FUSED);
     let (mut norms, mut waiting) = (Vec::new(), 0.0);
     for minibatch in minibatches {
         let parts = shards.iter_mut().zip(split_evenly(minibatch.len(), config.shards)).collect();
-        let (gradients, idle) = parallel::map(parts, |((objective, updater), part)| {
+        let (gradients, sharing) = parallel::map(parts, |((objective, updater), part)| {
             let batch = rollout.select(&minibatch, part);
             differentiator.gradients(agent, |agent| {
                 let output = agent.forward(batch.sequences(), &batch.memory);
@@ -48,8 +50,8 @@ pub fn update<N: Network>(
                 losses
             })
         });
-        waiting += idle;
-        norms.push(adam.step(agent, gradients, rate_of, config.max_grad_norm)?);
+        waiting += sharing.idle;
+        norms.push(adam.step(agent, gradients, &pace, config.max_grad_norm)?);
     }
     for shard in &shards {
         objective.merge(&shard.0);

@@ -1,15 +1,20 @@
 //! The command line.
 
+mod compare;
 mod eval;
+mod flags;
 mod list;
 mod render;
 mod script;
+mod signals;
+mod sweep;
 mod trace;
 mod train;
 
 use std::io::{BufWriter, Write, stdout};
 
 use anyhow::Result;
+pub use signals::Stopped;
 
 /// Reinforcement learning with auxiliary supervision
 #[derive(clap::Parser)]
@@ -17,6 +22,10 @@ use anyhow::Result;
 pub enum Command {
     /// Train a policy with PPO, and any auxiliary heads
     Train(train::Train),
+    /// Train every arm of a study on every level and seed
+    Sweep(sweep::Sweep),
+    /// Say whether each arm helps, with intervals, a test and a report
+    Compare(compare::Compare),
     /// Score a trained policy's most likely actions on unseen episodes
     Eval(eval::Eval),
     /// Print one episode as JSON lines: observations, rewards and labels
@@ -34,6 +43,8 @@ impl Command {
         let out = &mut BufWriter::new(stdout());
         match self {
             Self::Train(train) => train.run(out),
+            Self::Sweep(sweep) => sweep.run(out),
+            Self::Compare(compare) => compare.run(out),
             Self::Eval(eval) => eval.run(out),
             Self::Trace(trace) => trace.run(out),
             Self::Render(render) => render.run(out),

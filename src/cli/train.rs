@@ -1,16 +1,12 @@
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use auxrl::{Config, Experiment, Layer};
-use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, ArgMatches};
+use auxrl::{Config, Experiment};
 use indicatif::HumanCount;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
+
+use super::flags::Flags;
+use super::signals::stop_flag;
 
 #[derive(clap::Args)]
 pub struct Train {
@@ -19,9 +15,6 @@ pub struct Train {
     /// A TOML file whose keys are these flags. Flags win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Named settings, under those of the file and the flags: recipe
-    #[arg(long, value_name = "NAME")]
-    preset: Option<String>,
     /// Continue a stopped run, exactly
     #[arg(long, value_name = "DIR")]
     resume: Option<PathBuf>,
@@ -29,10 +22,7 @@ pub struct Train {
 
 impl Train {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
-        let Flags(mut flags) = self.flags;
-        self.preset.map(|preset| flags.insert("preset", preset)).transpose()?;
-        let settings =
-            self.config.as_deref().map(Layer::from_file).transpose()?.unwrap_or_default().under(flags);
+        let settings = self.flags.over(self.config.as_deref())?;
         let (summary, config) = match self.resume {
             None => {
                 let config = settings.into_config()?;
@@ -73,71 +63,5 @@ impl Train {
             summary.seconds,
             summary.directory.display()
         )?)
-    }
-}
-
-/// Set by Ctrl-C, or by a request to terminate. Another one exits without waiting for the save. A hangup is
-/// left alone, so that `nohup` works.
-fn stop_flag() -> Result<Arc<AtomicBool>> {
-    let (flag, mut signals) = (Arc::new(AtomicBool::new(false)), Signals::new([SIGINT, SIGTERM])?);
-    let (shared, mut first) = (flag.clone(), None);
-    std::thread::spawn(move || {
-        for _ in &mut signals {
-            // Some programs signal a process and then its group, which is one request, not two.
-            if first.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(1) {
-                std::process::exit(130);
-            }
-            shared.store(true, Ordering::Relaxed);
-        }
-    });
-    Ok(flag)
-}
-
-/// A flag for each key of [`Config`].
-struct Flags(Layer);
-
-impl clap::Args for Flags {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        let defaults = Config::default().to_table();
-        command.args(Config::KEYS.iter().map(|key| {
-            let default = defaults
-                .get(key.name)
-                .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from));
-            let default = default.filter(|text| !text.is_empty()).map(|text| format!(" [default: {text}]"));
-            let (hint, action) = match key.name {
-                "env" => ("ID[,ID...]", ArgAction::Set),
-                "aux" => ("HEADS", ArgAction::Append),
-                _ => (key.hint, ArgAction::Set),
-            };
-            let flag = Arg::new(key.name).long(key.name.replace('_', "-")).value_name(hint).action(action);
-            flag.allow_negative_numbers(true).help(format!(
-                "{}{}",
-                key.help.trim(),
-                default.unwrap_or_default()
-            ))
-        }))
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        Self::augment_args(command)
-    }
-}
-
-impl clap::FromArgMatches for Flags {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let mut flags = Self(Layer::default());
-        flags.update_from_arg_matches(matches).map(|()| flags)
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        for key in Config::KEYS {
-            if let Some(values) = matches.get_many::<String>(key.name) {
-                let text = values.cloned().collect::<Vec<_>>().join(",");
-                self.0
-                    .insert(key.name, text)
-                    .map_err(|error| clap::Error::raw(ErrorKind::ArgumentConflict, error))?;
-            }
-        }
-        Ok(())
     }
 }

@@ -14,33 +14,55 @@ use super::{Config, FORMAT, parse_count};
 const PRESETS: &[(&str, &str)] = &[("recipe", include_str!("recipe.toml"))];
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
+pub(crate) fn read_toml<T>(path: &Path, parse: fn(&str) -> Result<T>) -> Result<T> {
+    let text = std::io::read_to_string(File::open(path)?.take(MAX_FILE_BYTES + 1))?;
+    ensure!(text.len() as u64 <= MAX_FILE_BYTES, "it is larger than 1 MiB");
+    parse(&text)
+}
+
+/// One value, as it would be typed.
+pub(crate) fn scalar(key: &str, value: &Value) -> Result<String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Table(_) => bail!("`{key}` is a section, but a config has only top-level keys"),
+        Value::Array(_) => bail!("`{key}` takes one value, not a list"),
+        other => Ok(other.to_string()),
+    }
+}
+
 /// Some settings from one source, as they were typed.
 #[derive(Clone, Debug, Default)]
 pub struct Layer(BTreeMap<String, String>);
 
 impl Layer {
     /// Keys are read in any letter case, and with `-` for `_`.
+    pub(crate) fn plain_key(key: &str) -> String {
+        key.trim().to_lowercase().replace('-', "_")
+    }
+
     pub fn insert(&mut self, key: &str, text: String) -> Result<()> {
-        let key = key.trim().to_lowercase().replace('-', "_");
+        let key = Self::plain_key(key);
         ensure!(!self.0.contains_key(&key), "the key `{key}` is given twice");
         self.0.insert(key, text);
         Ok(())
     }
 
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
     pub fn from_toml(text: &str) -> Result<Self> {
+        Self::from_table(text.parse()?)
+    }
+
+    pub(crate) fn from_table(table: toml::Table) -> Result<Self> {
         let mut layer = Self::default();
-        for (key, value) in text.parse::<toml::Table>()? {
-            let scalar = |value: &Value| match value {
-                Value::String(text) => Ok(text.clone()),
-                Value::Table(_) => bail!("`{key}` is a section, but a config has only top-level keys"),
-                Value::Array(_) => bail!("`{key}` takes one value, not a list"),
-                other => Ok(other.to_string()),
-            };
+        for (key, value) in table {
             let text = match &value {
                 Value::Array(heads) if key.eq_ignore_ascii_case("aux") => {
-                    heads.iter().map(scalar).collect::<Result<Vec<_>>>()?.join(",")
+                    heads.iter().map(|head| scalar(&key, head)).collect::<Result<Vec<_>>>()?.join(",")
                 }
-                value => scalar(value)?,
+                value => scalar(&key, value)?,
             };
             layer.insert(&key, text)?;
         }
@@ -56,12 +78,7 @@ impl Layer {
     }
 
     pub fn from_file(path: &Path) -> Result<Self> {
-        let read = || {
-            let text = std::io::read_to_string(File::open(path)?.take(MAX_FILE_BYTES + 1))?;
-            ensure!(text.len() as u64 <= MAX_FILE_BYTES, "it is larger than 1 MiB");
-            Self::from_toml(&text)
-        };
-        read().with_context(|| format!("cannot use the config {}", path.display()))
+        read_toml(path, Self::from_toml).with_context(|| format!("cannot use the config {}", path.display()))
     }
 
     /// These settings, and those of `other` where it has them.

@@ -11,6 +11,7 @@ use auxrl_core::names::suggest;
 use auxrl_nn::{CoreKind, MissionKind, NetworkConfig, Precision};
 use auxrl_ppo::PpoConfig;
 pub use layers::Layer;
+pub(crate) use layers::{read_toml, scalar};
 use setting::Setting;
 pub use setting::parse_count;
 
@@ -75,7 +76,8 @@ macro_rules! settings {
 settings! {
     /// The level, or several separated by commas for one policy; `auxrl envs` lists them
     env: String = String::new();
-    /// Heads, separated by commas, each NAME[:KIND][@next][=COEF]; `auxrl labels` lists the names
+    /// Heads, separated by commas, each NAME[:KIND][@next][@detached][@shuffled][=WEIGHT]; `auxrl labels` lists
+    /// the names. A weight is a number, a schedule such as 1..0, or auto
     aux: String = String::new();
     /// Decides the initial weights, the episodes and the actions
     seed: u64 = 1;
@@ -168,7 +170,29 @@ pub(crate) fn check_range<T: PartialOrd + std::fmt::Debug>(
     Ok(())
 }
 
+/// A setting as part of an arm's name.
+pub(crate) fn describe(key: &str, text: &str) -> String {
+    match (key, text) {
+        ("aux", "") => "no heads".into(),
+        ("aux", heads) => heads.into(),
+        _ => format!("{key}={text}"),
+    }
+}
+
 impl Config {
+    pub(crate) fn text_of(&self, key: &str) -> String {
+        Self::text_in(&self.to_table(), key)
+    }
+
+    pub(crate) fn text_in(table: &toml::Table, key: &str) -> String {
+        table.get(key).and_then(|value| scalar(key, value).ok()).unwrap_or("not set".into())
+    }
+
+    /// In frames, rounded up to whole updates.
+    pub(crate) fn budget(&self) -> u64 {
+        self.frames.unwrap_or_default().next_multiple_of(self.ppo().frames_per_update())
+    }
+
     pub fn check(&self) -> Result<()> {
         self.check_ranges()?;
         Ok(self.ppo().check()?)

@@ -1,6 +1,8 @@
 //! `log.csv`: a row for each log entry, with `frames` and then a column for each tag.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use auxrl_core::Metrics;
@@ -40,32 +42,98 @@ impl CsvLog {
     /// Keeps the rows up to `frames`, and adds any columns that `metrics` needs.
     fn rewrite(directory: &RunDirectory, frames: u64, metrics: &Metrics) -> Result<Self> {
         let path = directory.path.join(NAME);
-        let old = match std::fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(b"frames\n".into()),
-            read => read,
-        };
-        let rewritten = old.map_err(Into::into).and_then(|old| widen(&old, frames, metrics));
+        let rewritten = contents(&path).map_err(Into::into).and_then(|old| widen(&old, frames, metrics));
         let (columns, contents) = rewritten.with_context(|| format!("cannot continue {}", path.display()))?;
         Ok(Self { file: directory.start_log(NAME, &contents)?, columns })
     }
 }
 
+/// The points of the tags that are `wanted`, as frames and values, and whether the last line is torn. `end` is the
+/// frames of a run that has finished.
+pub fn read_log(directory: &Path, end: Option<u64>, wanted: impl Fn(&str) -> bool) -> Result<(Points, bool)> {
+    let read = || -> Result<_> {
+        let Rows { columns, mut rows, mut torn, unended } = Rows::of(&contents(&directory.join(NAME))?)?;
+        // A kill can also cut a line inside its last number, while an editor may only drop the line end.
+        torn |= rows.pop_if(|(frames, _)| unended && Some(*frames) != end).is_some();
+        ensure!(
+            rows.is_sorted_by(|row, next| row.0 < next.0),
+            "its rows are not in the order of their frames"
+        );
+        let curve = |(column, tag): (usize, &String)| {
+            let points = rows.iter().filter(|(_, row)| !row[column].is_empty()).map(|(frames, row)| {
+                let value = row[column].parse().ok().filter(|value: &f64| value.is_finite());
+                Ok((
+                    *frames as f64,
+                    value.with_context(|| {
+                        format!("`{}` is not a number, at {frames} frames of {tag}", &row[column])
+                    })?,
+                ))
+            });
+            Ok((tag.clone(), points.collect::<Result<_>>()?))
+        };
+        Ok((
+            columns.iter().enumerate().filter(|(_, tag)| wanted(tag)).map(curve).collect::<Result<_>>()?,
+            torn,
+        ))
+    };
+    read().context(NAME)
+}
+
+type Points = BTreeMap<String, Vec<(f64, f64)>>;
+
+fn contents(path: &Path) -> std::io::Result<Vec<u8>> {
+    match std::fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(b"frames\n".into()),
+        read => read,
+    }
+}
+
+struct Rows {
+    columns: Vec<String>,
+    /// Each with its frames.
+    rows: Vec<(u64, csv::StringRecord)>,
+    /// Whether a last row that was cut short has been left out.
+    torn: bool,
+    /// Whether the last row kept has no line end.
+    unended: bool,
+}
+
+impl Rows {
+    fn of(log: &[u8]) -> Result<Self> {
+        let mut reader = csv::ReaderBuilder::new().flexible(true).trim(csv::Trim::All).from_reader(log);
+        let columns: Vec<String> = reader.headers()?.iter().map(String::from).collect();
+        ensure!(columns.first().is_some_and(|first| first == "frames"), "its first column is not `frames`");
+        let mut rows = reader.records().collect::<Result<Vec<_>, _>>()?;
+        rows.retain(|row| row.iter().any(|field| !field.is_empty()));
+        // A kill can cut the last row short, even inside its frame count.
+        let torn = rows.pop_if(|row| row.len() < columns.len()).is_some();
+        let rows = rows.into_iter().map(|row| {
+            ensure!(
+                row.len() == columns.len(),
+                "the row for {} has {} fields, not {}",
+                &row[0],
+                row.len(),
+                columns.len()
+            );
+            Ok((crate::config::parse_count(&row[0])?, row))
+        });
+        Ok(Self {
+            rows: rows.collect::<Result<_>>()?,
+            columns,
+            torn,
+            unended: !torn && !log.ends_with(b"\n"),
+        })
+    }
+}
+
 fn widen(old: &[u8], frames: u64, metrics: &Metrics) -> Result<(Vec<String>, Vec<u8>)> {
-    let mut reader = csv::ReaderBuilder::new().flexible(true).trim(csv::Trim::All).from_reader(old);
-    let mut columns: Vec<String> = reader.headers()?.iter().map(String::from).collect();
-    ensure!(columns.first().is_some_and(|first| first == "frames"), "its first column is not `frames`");
-    let old_width = columns.len();
-    columns.extend(metrics.keys().filter(|&tag| !columns.contains(tag)).cloned().collect::<Vec<_>>());
-    let mut rows = reader.records().collect::<Result<Vec<_>, _>>()?;
-    // A kill can cut the last row short, even inside its frame count.
-    rows.pop_if(|row| !old.ends_with(b"\n") && row.len() < old_width);
-    let mut writer = csv::Writer::from_writer(Vec::new());
+    let Rows { mut columns, rows, .. } = Rows::of(old)?;
+    let new: Vec<String> = metrics.keys().filter(|&tag| !columns.contains(tag)).cloned().collect();
+    let (mut writer, blanks) = (csv::Writer::from_writer(Vec::new()), std::iter::repeat_n("", new.len()));
+    columns.extend(new);
     writer.write_record(&columns)?;
-    for row in rows.iter().filter(|row| row.iter().any(|field| !field.is_empty())) {
-        ensure!(row.len() == old_width, "the row for {} has {} fields, not {old_width}", &row[0], row.len());
-        if crate::config::parse_count(&row[0])? <= frames {
-            writer.write_record(row.iter().chain(std::iter::repeat_n("", columns.len() - old_width)))?;
-        }
+    for (_, row) in rows.iter().filter(|row| row.0 <= frames) {
+        writer.write_record(row.iter().chain(blanks.clone()))?;
     }
     Ok((columns, writer.into_inner()?))
 }

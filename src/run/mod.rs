@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod csv_log;
+mod hparams;
 mod saver;
 mod tensorboard;
 mod weights_file;
@@ -13,15 +14,27 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 pub use checkpoint::{Checkpoint, Totals};
-pub use csv_log::CsvLog;
+pub use csv_log::{CsvLog, read_log};
 pub use saver::Saver;
-pub use tensorboard::EventLog;
+pub use tensorboard::{EventLog, whole_event_file};
 pub use weights_file::read_weights;
 
 use crate::files::{DRAFT, write_atomically};
 
 pub const CONFIG: &str = "config.toml";
+/// In the directory of a sweep's run that has failed, its error.
+pub const FAILURE: &str = "auxrl-error.txt";
 pub const SUMMARY: &str = "summary.json";
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} is in use by another run", .0.display())]
+pub struct InUse(PathBuf);
+
+/// Whether a run has started in this directory.
+pub fn holds_run(path: &Path) -> bool {
+    path.join(CONFIG).exists()
+        && [csv_log::NAME, checkpoint::NAME, SUMMARY].iter().any(|name| path.join(name).exists())
+}
 
 /// A run directory that this process alone may write to.
 pub struct RunDirectory {
@@ -75,11 +88,7 @@ impl RunDirectory {
     pub fn open(path: &Path) -> Result<Self> {
         let handle = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
         let locked = handle.try_lock();
-        ensure!(
-            !matches!(locked, Err(TryLockError::WouldBlock)),
-            "{} is in use by another run",
-            path.display()
-        );
+        ensure!(!matches!(locked, Err(TryLockError::WouldBlock)), InUse(path.into()));
         locked.with_context(|| format!("cannot lock {}", path.display()))?;
         Ok(Self { path: path.into(), _lock: handle })
     }
@@ -98,9 +107,9 @@ impl RunDirectory {
         write_atomically(&self.path.join(name), contents)
     }
 
-    /// Removes the drafts that a kill left behind.
+    /// Removes the drafts that a kill left behind, and the note of a failure that is being tried again.
     pub fn tidy(&self) -> Result<()> {
-        let drafts = self.file_names()?.into_iter().filter(|name| name.starts_with(DRAFT));
+        let drafts = self.file_names()?.into_iter().filter(|name| name.starts_with(DRAFT) || name == FAILURE);
         Ok(drafts.map(|name| self.path.join(name)).try_for_each(fs::remove_file)?)
     }
 

@@ -1,15 +1,17 @@
 //! TensorBoard events, in one file for each launch. The step is the frame count.
 
+use std::collections::BTreeMap;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use auxrl_core::Metrics;
 use protobuf::Message;
 use tensorboard_proto::event::{Event, SessionLog_SessionStatus};
-use tensorboard_proto::summary::Summary_Value;
+use tensorboard_proto::summary::{Summary, Summary_Value};
 use tensorboard_rs::record_writer::RecordWriter;
 
-use super::{LogFile, RunDirectory};
+use super::{LogFile, RunDirectory, hparams};
+use crate::Config;
 
 pub const PREFIX: &str = "events.out.tfevents.";
 
@@ -17,8 +19,9 @@ pub struct EventLog(LogFile);
 
 impl EventLog {
     /// Starts a file that goes on after `frames`.
-    pub fn open(directory: &RunDirectory, frames: u64) -> Result<Self> {
-        let version = record(0, |event| event.set_file_version("brain.Event:2".into()))?;
+    pub fn open(directory: &RunDirectory, frames: u64, config: &Config, arm: &str) -> Result<Self> {
+        let settings = hparams::start(config, arm)?;
+        let settings = record(0, |event| event.set_summary(summary(settings)))?;
         // This makes TensorBoard drop the points from its step on, which a resume logs again.
         let step = if frames == 0 { 0 } else { frames + 1 };
         let start =
@@ -29,23 +32,51 @@ impl EventLog {
             .into_iter()
             .filter_map(|name| name.strip_prefix(PREFIX)?.split('.').next()?.parse().ok());
         let launch = launches.max().map_or(0, |last: u64| last + 1);
-        Ok(Self(directory.start_log(&format!("{PREFIX}{launch:010}.auxrl"), &[version, start].concat())?))
+        Ok(Self(directory.start_log(&file_name(launch), &[version()?, start, settings].concat())?))
     }
 
     pub fn append(&mut self, frames: u64, metrics: &Metrics) -> Result<()> {
-        self.0.append(&record(frames, |event| {
-            for (tag, &value) in metrics {
-                let mut scalar = Summary_Value::new();
-                scalar.set_tag(tag.clone());
-                scalar.set_simple_value(value as f32);
-                event.mut_summary().mut_value().push(scalar);
-            }
-        })?)
+        self.0.append(&scalars(frames, metrics)?)
+    }
+
+    /// Marks the run as finished.
+    pub fn end(&mut self, frames: u64) -> Result<()> {
+        let end = hparams::end()?;
+        self.0.append(&record(frames, |event| event.set_summary(summary([end])))?)
     }
 
     pub fn file(&self) -> LogFile {
         self.0.clone()
     }
+}
+
+/// The name and the contents of a file with these entries, by frames.
+pub fn whole_event_file(entries: &BTreeMap<u64, Metrics>) -> Result<(String, Vec<u8>)> {
+    let records =
+        [version()].into_iter().chain(entries.iter().map(|(&frames, metrics)| scalars(frames, metrics)));
+    Ok((file_name(0), records.collect::<Result<Vec<_>>>()?.concat()))
+}
+
+fn file_name(launch: u64) -> String {
+    format!("{PREFIX}{launch:010}.auxrl")
+}
+
+fn version() -> Result<Vec<u8>> {
+    record(0, |event| event.set_file_version("brain.Event:2".into()))
+}
+
+fn scalars(frames: u64, metrics: &Metrics) -> Result<Vec<u8>> {
+    let values = metrics.iter().map(|(tag, &value)| {
+        let mut scalar = Summary_Value::new();
+        scalar.set_tag(tag.clone());
+        scalar.set_simple_value(value as f32);
+        scalar
+    });
+    record(frames, |event| event.set_summary(summary(values)))
+}
+
+fn summary(values: impl IntoIterator<Item = Summary_Value>) -> Summary {
+    Summary { value: values.into_iter().collect(), ..Summary::default() }
 }
 
 fn record(step: u64, fill: impl FnOnce(&mut Event)) -> Result<Vec<u8>> {

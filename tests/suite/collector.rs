@@ -107,7 +107,7 @@ fn a_forgotten_call_is_an_error() {
 fn heads_are_read_as_people_type_them() {
     let specs: HeadSpecs = " a : Binary , a:multiclass3 @NEXT = 5e-1,, b:continuous2=0,".parse().unwrap();
     let read: Vec<_> =
-        specs.iter().map(|head| (specs.key(head), head.kind, head.timing, head.coefficient)).collect();
+        specs.iter().map(|head| (specs.key(head), head.kind, head.timing, head.weight.first)).collect();
     let want = [
         ("a".to_owned(), Kind::Binary, Timing::Now, 1.0),
         ("a@next".to_owned(), Kind::Multiclass(3), Timing::Next, 0.5),

@@ -12,7 +12,7 @@ fn bad_settings_are_named_and_nothing_is_written() {
         ("--aux see_dor", "the nearest are see_door"),
         ("--aux see_obj,see_obj=2", "`see_obj` is given twice"),
         ("--aux see_obj=-1", "coefficient `-1`"),
-        ("--aux see_obj=nan", "coefficient `NaN`"),
+        ("--aux see_obj=nan", "coefficient `nan`"),
         ("--aux see_obj=", "coefficient ``"),
         ("--aux see_obj@later", "NAME[:KIND][@next][=COEF]"),
         ("--aux see_obj:bool", "unknown kind `bool`"),

@@ -2,6 +2,8 @@
 
 mod collector;
 mod command;
+mod comparison;
+mod controls;
 mod errors;
 mod head_losses;
 mod learning;
@@ -9,4 +11,5 @@ mod levels;
 mod ppo;
 mod repeatability;
 mod support;
+mod sweep;
 mod toys;

@@ -1,9 +1,11 @@
 use auxrl::aux::HeadSpecs;
+use auxrl::burn::tensor::activation::log_softmax;
 use auxrl::burn::tensor::{Device, Tensor};
 use auxrl::envs::{GridEnv, Level};
-use auxrl::nn::{Matrix, NetworkConfig, StandardNetwork, Weights};
+use auxrl::nn::{Gradients, Matrix, NetworkConfig, StandardNetwork, Weights};
 use auxrl::ppo::{Agent, Player, Ppo, PpoConfig, Rollout, evaluate};
 use auxrl::{Config, CoreKind, Env, Network, Sequences, seeds};
+use auxrl_core::Moments;
 
 use crate::support::assert_near;
 use crate::toys::{Counter, Treadmill};
@@ -218,4 +220,45 @@ fn validation_skips_no_action_of_a_policy_that_goes_round_in_circles() {
         });
         assert_eq!(score.total_reward, rewards.sum::<f64>(), "{core:?} {seed}");
     }
+}
+
+#[test]
+fn diagnostics_are_the_lengths_and_the_cosine_of_plain_gradients() {
+    // With one step a sequence and neither value loss nor entropy, PPO's loss is minus the mean of advantage times
+    // log-probability, whose gradient burn can work out from plain operations.
+    let config =
+        PpoConfig { value_coef: 0.0, entropy: 0.0, entropy_boost: 0.0, advantage_floor: 1.0, ..sizes(32, 1) };
+    let mut ppo = trainer(level, "see_door,see_obj=0.5", CoreKind::None, config);
+    let rollout = ppo.collect().unwrap();
+    let metrics = ppo.diagnose(&rollout, 0.0, 1..2);
+
+    let device = Device::flex().autodiff();
+    let advantages = Moments::of(rollout.frames.iter().map(|frame| frame.advantage));
+    let pulls = rollout.frames.iter().flat_map(|frame| {
+        let advantage = (frame.advantage - advantages.mean as f32) / (advantages.deviation() as f32 + 1.0);
+        (0..7).map(move |action| -advantage * f32::from(action == frame.action) / 32.0)
+    });
+    let pulls = Matrix::new(pulls.collect(), 32, 7).into_tensor(&device);
+    let labels = Matrix::new(rollout.labels.labels("see_obj").unwrap().iter().copied().collect(), 32, 1)
+        .into_tensor(&device);
+    let [policy, head] = [true, false].map(|of_policy| {
+        let gradients = Gradients::of(&ppo.agent, |agent| {
+            let (features, _) = agent.network.forward(rollout.sequences(), Tensor::zeros([32, 0], &device));
+            let logit = agent.aux.forward(features.clone()).outputs().clone().narrow(1, 1, 1);
+            match of_policy {
+                true => (log_softmax(agent.actor_critic.forward(features).narrow(1, 0, 7), 1)
+                    * pulls.clone())
+                .sum(),
+                false => (logit.clone().exp().log1p() - logit * labels.clone()).mean() * 0.5,
+            }
+        });
+        gradients.only(&ppo.agent, |name| name.starts_with("network."))
+    });
+    let lengths = [&policy, &head].map(|gradients| gradients.dot(gradients).sqrt());
+    assert!((metrics["ppo/shared_grad_norm"] / lengths[0] - 1.0).abs() < 0.01, "{metrics:?} {lengths:?}");
+    assert!((metrics["aux/see_obj/grad_norm"] / lengths[1] - 1.0).abs() < 0.01, "{metrics:?} {lengths:?}");
+    assert!(
+        (metrics["aux/see_obj/grad_cosine"] - policy.dot(&head) / (lengths[0] * lengths[1])).abs() < 0.01
+    );
+    assert_eq!(metrics.len(), 4);
 }

@@ -48,7 +48,7 @@ fn a_head_at_coefficient_zero_changes_nothing_else() {
 fn kills_at_any_moment_leave_the_same_run() {
     let sandbox = Sandbox::new();
     for core in ["mingru", "lstm"] {
-        let (reference, flags) = (format!("whole-{core}"), format!("{BUSY} --core {core}"));
+        let (reference, flags) = (format!("whole-{core}"), format!("{BUSY} --shards 2 --core {core}"));
         sandbox.train(&format!("{flags} --out {reference}"));
         let first = sandbox.spawn(&format!("train {SMALL} {flags} --out {core}"));
         wait_until(|| sandbox.path(core).join("config.toml").exists());

@@ -108,7 +108,7 @@ impl Sandbox {
                 if event.has_session_log() {
                     curves.values_mut().for_each(|points| points.retain(|point| point.0 < event.step));
                 }
-                for value in event.get_summary().get_value() {
+                for value in event.get_summary().get_value().iter().filter(|value| value.has_simple_value()) {
                     curves.entry(value.tag.clone()).or_default().push((event.step, value.get_simple_value()));
                 }
                 rest = after;

@@ -1,0 +1,217 @@
+//! Groups runs into arms by their settings, and decides which runs and how many frames are compared.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, anyhow, ensure};
+use auxrl_core::names::suggest;
+
+use super::record::{Record, State};
+use super::{Level, Notes, frames_text};
+use crate::Config;
+use crate::config::describe;
+
+/// Keys that tell seeds and levels apart, or that only decide what is measured, when a run stops, and rounding.
+const NOT_OF_THE_ARM: [&str; 10] = [
+    "seed",
+    "env",
+    "out",
+    "threads",
+    "shards",
+    "target_success",
+    "eval_episodes",
+    "eval_every",
+    "log_every",
+    "checkpoint_every",
+];
+
+pub struct Group {
+    pub name: String,
+    /// Those in which the arms differ.
+    pub settings: BTreeMap<String, String>,
+    /// For each level, in the order of their seeds.
+    pub runs: Vec<Vec<Record>>,
+}
+
+/// The baseline comes first: the arm of that name, or else a study's first, or else the first run's. With
+/// `prefer_plain`, an arm without heads comes before those with.
+pub fn group(
+    mut records: Vec<Record>,
+    baseline: Option<&str>,
+    prefer_plain: bool,
+    notes: &mut Notes,
+) -> Result<(Vec<Level>, Vec<Group>)> {
+    records.retain(|record| {
+        let has_begun = record.reach() > 0.0;
+        if !has_begun {
+            notes.add("Left out, with no validation yet", record.path.display().to_string());
+        }
+        has_begun
+    });
+    ensure!(
+        !records.is_empty(),
+        "there is no run to compare yet{}",
+        notes.lines().map(|line| format!("\n{line}")).collect::<String>()
+    );
+    if prefer_plain {
+        records.sort_by_key(|record| {
+            record.arm.as_ref().map_or((1, usize::from(!record.config.aux.is_empty())), |arm| (0, arm.0))
+        });
+    }
+    let mut levels: Vec<String> = Vec::new();
+    records.iter().for_each(|record| {
+        levels.extend((!levels.contains(&record.config.env)).then(|| record.config.env.clone()))
+    });
+    let mut groups = by_settings(records, &levels);
+    if let Some(name) = baseline {
+        let unknown = || {
+            anyhow!(
+                "there is no arm `{name}`; {}",
+                suggest(name, groups.iter().map(|group| group.name.as_str()))
+            )
+        };
+        let first = groups.iter().position(|group| group.name == name).ok_or_else(unknown)?;
+        groups[..=first].rotate_right(1);
+    }
+    let mut kept = Vec::new();
+    for (index, name) in levels.into_iter().enumerate().rev() {
+        let lacking: Vec<&str> = groups
+            .iter()
+            .filter(|group| group.runs[index].is_empty())
+            .map(|group| group.name.as_str())
+            .collect();
+        if lacking.is_empty() {
+            kept.insert(0, Level { frames: settle(&mut groups, index, &name, notes), name });
+        } else {
+            notes.add(
+                "Left out, as not every arm has a run on it",
+                format!("{name} (none of {})", lacking.join("; ")),
+            );
+            groups.iter_mut().for_each(|group| drop(group.runs.remove(index)));
+        }
+    }
+    ensure!(
+        !kept.is_empty(),
+        "no level has runs of every arm{}",
+        notes.lines().map(|line| format!("\n{line}")).collect::<String>()
+    );
+    Ok((kept, groups))
+}
+
+fn by_settings(records: Vec<Record>, levels: &[String]) -> Vec<Group> {
+    let keys = Config::KEYS.iter().map(|key| key.name).filter(|key| !NOT_OF_THE_ARM.contains(key));
+    let tables: Vec<Vec<(&str, String)>> =
+        records.iter().map(|record| settings(&record.config, keys.clone())).collect();
+    let level_of = |record: &Record| levels.iter().position(|level| *level == record.config.env).unwrap_or(0);
+    // Some defaults depend on the level, so a key counts only if it varies among runs that could be one arm's.
+    let varying = |scope: fn(&Record) -> Option<&String>| -> BTreeSet<&str> {
+        let mut firsts = BTreeMap::new();
+        let differences = records.iter().zip(&tables).flat_map(|(record, table)| {
+            let first = *firsts.entry((&record.config.env, scope(record))).or_insert(table);
+            table.iter().zip(first).filter(|(own, first)| own != first).map(|(own, _)| own.0)
+        });
+        differences.collect()
+    };
+    let (splitting, shown) = (varying(|record| record.arm.as_ref().map(|arm| &arm.1)), varying(|_| None));
+    let mut identities: Vec<(Option<String>, Vec<(&str, String)>)> = Vec::new();
+    let mut groups: Vec<Group> = Vec::new();
+    for (record, table) in records.into_iter().zip(&tables) {
+        let only = |keys: &BTreeSet<&str>| {
+            table.iter().filter(|(key, _)| keys.contains(key)).cloned().collect::<Vec<_>>()
+        };
+        let arm = record.arm.as_ref().map(|arm| arm.1.clone());
+        let identity = (arm.clone(), only(if arm.is_some() { &splitting } else { &shown }));
+        let index = identities.iter().position(|known| *known == identity).unwrap_or_else(|| {
+            let settings = only(&shown).into_iter().map(|(key, text)| (key.into(), text)).collect();
+            let name = arm.unwrap_or_else(|| describe("aux", &table[0].1));
+            groups.push(Group { name, settings, runs: levels.iter().map(|_| Vec::new()).collect() });
+            identities.push(identity);
+            groups.len() - 1
+        });
+        groups[index].runs[level_of(&record)].push(record);
+    }
+    // Arms of one name are told apart by the settings in which they differ.
+    let names: Vec<String> = groups.iter().map(|group| group.name.clone()).collect();
+    for (group, (name, (_, own))) in groups.iter_mut().zip(names.iter().zip(&identities)) {
+        let namesakes = identities
+            .iter()
+            .zip(&names)
+            .filter(|(_, other)| *other == name)
+            .map(|((_, settings), _)| settings);
+        let differing =
+            own.iter().filter(|setting| namesakes.clone().any(|settings| !settings.contains(setting)));
+        group.name =
+            differing.fold(name.clone(), |name, (key, text)| format!("{name} {}", describe(key, text)));
+        group.name = group.name.replace(char::is_control, " ");
+    }
+    groups
+}
+
+/// `aux` comes first. Heads that differ only in how they were typed are the same.
+fn settings<'a>(config: &Config, keys: impl Iterator<Item = &'a str>) -> Vec<(&'a str, String)> {
+    let heads = config
+        .aux
+        .split(',')
+        .map(|head| head.replace(char::is_whitespace, ""))
+        .filter(|head| !head.is_empty());
+    let mut heads: Vec<String> = heads
+        .map(|head| {
+            match head.split_once('=').and_then(|(name, weight)| Some((name, weight.parse::<f32>().ok()?))) {
+                Some((name, 1.0)) => name.into(),
+                Some((name, weight)) => format!("{name}={weight}"),
+                None => head,
+            }
+        })
+        .collect();
+    heads.sort();
+    let table = Config { aux: heads.join(","), ..config.clone() }.to_table();
+    keys.map(|key| (key, Config::text_in(&table, key))).collect()
+}
+
+/// Keeps the runs of a level that can be compared, and gives the frames over which they are: as far as every
+/// arm has a run.
+fn settle(groups: &mut [Group], level: usize, name: &str, notes: &mut Notes) -> f64 {
+    let farthest = |group: &Group| group.runs[level].iter().map(Record::reach).fold(0.0, f64::max);
+    let horizon = groups.iter().map(farthest).fold(f64::MAX, f64::min);
+    let mut schedules = BTreeSet::new();
+    for runs in groups.iter_mut().map(|group| &mut group.runs[level]) {
+        runs.sort_by(|a, b| a.config.seed.cmp(&b.config.seed).then(b.reach().total_cmp(&a.reach())));
+        let mut last_seed = None;
+        runs.retain(|run| {
+            let (path, at) = (run.path.display(), frames_text(run.last_frames()));
+            if last_seed.replace(run.config.seed) == Some(run.config.seed) {
+                notes.add("Left out, as another run of its arm has the same seed", path.to_string());
+                return false;
+            }
+            match &run.state {
+                _ if run.reach() < horizon => {
+                    notes.add("Left out, unfinished", format!("{path} (at {at} frames)"))
+                }
+                State::Unfinished => notes
+                    .add("Unfinished, and compared as far as the others", format!("{path} (at {at} frames)")),
+                State::Failed(error) => notes.add(
+                    "Failed, and counted at its last validation from then on",
+                    format!("{path} ({error})"),
+                ),
+                State::Finished if run.last_frames() < horizon => notes.add(
+                    "Stopped at its target, and counted at its last validation from then on",
+                    format!("{path} (at {at} frames)"),
+                ),
+                // Budgets are rounded up to whole updates, which is no difference worth a note.
+                State::Finished if run.reach() > 1.01 * horizon => notes.add(
+                    &format!("Longer than the {} frames compared on {name}", frames_text(horizon)),
+                    format!("{path} ({at})"),
+                ),
+                State::Finished => {}
+            }
+            schedules.insert(run.config.eval_every);
+            run.reach() >= horizon
+        });
+    }
+    if schedules.len() > 1 {
+        notes.add(
+            "Validated at different intervals, which lowers the area of the coarser curves",
+            name.into(),
+        );
+    }
+    horizon
+}

@@ -1,0 +1,132 @@
+//! Expands a study into its runs, and checks all of them before any starts.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::manifest::Cell;
+use super::{Arm, Axis, Study};
+use crate::{Config, Experiment, Layer};
+
+pub const MAX_ARMS: usize = 1000;
+const MAX_RUNS: u64 = 100_000;
+const MAX_NAME: usize = 400;
+const DEFAULT_SEEDS: u64 = 10;
+
+pub struct Plan {
+    pub out: PathBuf,
+    pub threads: Option<usize>,
+    /// For each level and then each arm: its entry of the manifest, and its settings.
+    pub cells: Vec<(Cell, Config)>,
+    /// How many of the largest run fit in memory at once.
+    pub runs_that_fit: usize,
+}
+
+impl Study {
+    pub(super) fn plan(&self) -> Result<Plan> {
+        let mut common = Config::default();
+        self.common.apply(&mut common)?;
+        let out = common.out.context("name the study's directory with `--out`")?;
+        let count = self.seeds.unwrap_or(DEFAULT_SEEDS);
+        ensure!(count > 0, "seeds is 0; it must be at least 1");
+        let last = common.seed.checked_add(count - 1).context("the seeds go past the largest there is")?;
+        let (arms, default_level) = (self.expanded_arms()?, [common.env]);
+        let levels = if self.levels.is_empty() { default_level.as_slice() } else { &self.levels };
+        let runs = count.saturating_mul((levels.len() * arms.len()) as u64);
+        ensure!(runs <= MAX_RUNS, "this study has {runs} runs, and the most is {MAX_RUNS}");
+
+        let mut plan = Plan { out, threads: common.threads, cells: Vec::new(), runs_that_fit: usize::MAX };
+        let mut folders = BTreeMap::new();
+        for level in levels {
+            let experiment = Experiment::level(level)?;
+            for (name, settings) in &arms {
+                let complete = || {
+                    let config = self.common.clone().under(settings.clone()).into_config()?;
+                    experiment.complete(&Config { env: level.clone(), out: None, ..config })
+                };
+                let (config, fit) = complete().with_context(|| format!("in the arm `{name}` on {level}"))?;
+                let folder = format!("{}/{}", folder_name(&config.env), folder_name(name));
+                // Some file systems ignore letter case.
+                match folders.insert(folder.to_lowercase(), name) {
+                    Some(other) if other == name => bail!("the level {} is given twice", config.env),
+                    Some(other) => {
+                        bail!("the names `{other}` and `{name}` are too alike to tell their folders apart")
+                    }
+                    None => plan.runs_that_fit = plan.runs_that_fit.min(fit),
+                }
+                let (level, arm, seeds) = (config.env.clone(), name.clone(), (common.seed..=last).collect());
+                let cell = Cell {
+                    level,
+                    arm,
+                    folder,
+                    seeds,
+                    config: Config { seed: 0, ..config.clone() }.to_toml(),
+                };
+                plan.cells.push((cell, config));
+            }
+        }
+        Ok(plan)
+    }
+
+    /// The name and the settings of each.
+    fn expanded_arms(&self) -> Result<Vec<(String, Layer)>> {
+        let (mut arms, unnamed) = (Vec::new(), [Arm::default()]);
+        for arm in if self.arms.is_empty() { unnamed.as_slice() } else { &self.arms } {
+            ensure!(self.arms.is_empty() || !arm.name.trim().is_empty(), "an arm has no name");
+            let is_own =
+                |key: &str| arm.settings.get(key).is_some() || arm.axes.iter().any(|axis| axis.key == key);
+            let mut variants = vec![(arm.name.trim().to_owned(), arm.settings.clone())];
+            for axis in arm.axes.iter().chain(self.axes.iter().filter(|axis| !is_own(&axis.key))) {
+                ensure!(
+                    variants.len() * axis.values.len() <= MAX_ARMS,
+                    "a study can have at most {MAX_ARMS} arms"
+                );
+                variants = variants.iter().flat_map(|variant| axis.expand(variant)).collect::<Result<_>>()?;
+            }
+            arms.extend(variants);
+            ensure!(arms.len() <= MAX_ARMS, "a study can have at most {MAX_ARMS} arms");
+        }
+        if let [(name, _)] = arms.as_mut_slice()
+            && name.is_empty()
+        {
+            *name = "default".into();
+        }
+        for (index, (name, settings)) in arms.iter().enumerate() {
+            ensure!(!name.contains(char::is_control), "the arm {name:?} has a control character in its name");
+            ensure!(name.chars().count() <= MAX_NAME, "an arm's name is longer than {MAX_NAME} characters");
+            ensure!(arms[..index].iter().all(|(other, _)| other != name), "the arm `{name}` is given twice");
+            if let Some(key) =
+                ["env", "seed", "out", "threads"].iter().find(|key| settings.get(key).is_some())
+            {
+                bail!("the arm `{name}` sets `{key}`, which all the arms of a study share");
+            }
+        }
+        Ok(arms)
+    }
+}
+
+impl Axis {
+    fn expand(&self, (name, settings): &(String, Layer)) -> impl Iterator<Item = Result<(String, Layer)>> {
+        self.values.iter().map(move |value| {
+            let mut settings = settings.clone();
+            settings.insert(&self.key, value.clone())?;
+            Ok((
+                format!("{name} {}", crate::config::describe(&self.key, value.trim())).trim().into(),
+                settings,
+            ))
+        })
+    }
+}
+
+/// A name that is safe in a path. Where that changes it, a checksum keeps it apart from others.
+pub(crate) fn folder_name(name: &str) -> String {
+    let safe =
+        |letter: char| if letter.is_ascii_alphanumeric() || "-_+".contains(letter) { letter } else { '_' };
+    let kept: String = name.chars().map(safe).take(80).collect();
+    if kept == name && !name.starts_with('-') {
+        kept
+    } else {
+        format!("{}-{:08x}", kept.trim_start_matches('-'), crc32fast::hash(name.as_bytes()))
+    }
+}

@@ -1,0 +1,211 @@
+//! `compare`, on runs whose logs are made up so that the results can be worked out by hand.
+
+use auxrl::Config;
+use serde_json::{Value, json};
+
+use crate::support::{SMALL, Sandbox};
+
+/// A run of 1,024 frames with a validation every 256. It is unfinished if it has fewer than four.
+fn run(sandbox: &Sandbox, path: &str, change: impl Fn(&mut Config), successes: &[f64]) {
+    let mut config = Config { env: "Level".into(), envs: 16, frames: Some(1024), ..Config::default() };
+    change(&mut config);
+    std::fs::create_dir_all(sandbox.path(path)).unwrap();
+    sandbox.write(&format!("{path}/config.toml"), config.to_toml());
+    let rows = (1..).zip(successes).map(|(row, success)| format!("{},{success},1\n", 256 * row));
+    sandbox.write(
+        &format!("{path}/log.csv"),
+        format!("frames,eval/success_rate,time/fps\n{}", rows.collect::<String>()),
+    );
+    let (frames, last) = (256 * successes.len() as u64, successes[successes.len() - 1]);
+    if Some(frames) == config.frames || config.target_success.is_some_and(|target| last >= target) {
+        let summary = json!({"format": 1, "frames": frames, "episodes": 1, "success": last, "return": 0, "levels": {},
+                             "parameters": 1, "seconds": 1, "fps": 1});
+        sandbox.write(&format!("{path}/summary.json"), summary.to_string());
+    }
+}
+
+/// Five seeds of each arm. With the head, seeds 1 to 3 are solved at 768 frames and the others never.
+fn two_arms() -> Sandbox {
+    let sandbox = Sandbox::new();
+    for seed in 1..=5 {
+        let (low, top) = (seed as f64 / 100.0, if seed <= 3 { 1.0 } else { 0.9 });
+        run(&sandbox, &format!("runs/plain{seed}"), |config| config.seed = seed, &[0.0, low, low, 2.0 * low]);
+        let head = |config: &mut Config| {
+            (config.seed, config.aux) = (seed, if seed == 2 { " x = 1.0" } else { "x" }.into())
+        };
+        run(&sandbox, &format!("runs/head{seed}"), head, &[0.5, 0.5, top, top]);
+    }
+    sandbox
+}
+
+fn compare(sandbox: &Sandbox, arguments: &str) -> Value {
+    serde_json::from_str(&sandbox.run(&format!("compare --json {arguments}"))).unwrap()
+}
+
+fn assert_is(value: &Value, want: f64) {
+    assert!((value.as_f64().unwrap() - want).abs() < 1e-12, "{value}, not {want}");
+}
+
+#[test]
+fn runs_are_grouped_by_their_settings_and_unsolved_seeds_are_kept() {
+    let sandbox = two_arms();
+    let result = compare(&sandbox, "runs");
+    let (plain, head) = (&result["arms"][0], &result["arms"][1]);
+    assert_eq!(json!([plain["name"], plain["runs"], plain["verdict"]]), json!(["no heads", 5, null]));
+    assert_eq!(
+        json!([head["name"], head["runs"], head["verdict"], head["solved"], head["median_frames"]]),
+        json!(["x", 5, "helps", 3, 768.0])
+    );
+    assert_is(&plain["auc"]["value"], 0.03 * 3.0 / 4.0);
+    assert_is(&head["final_success"]["value"], 2.9 / 3.0);
+    assert_is(
+        &head["against_baseline"]["frames_ratio"]["value"],
+        (3.0 * 768.0 + 2.0 * 1024.0) / (5.0 * 1024.0),
+    );
+    assert_is(&head["against_baseline"]["p"], 2.0 / 252.0);
+    assert_eq!(result["notes"], json!([]));
+
+    let text = sandbox.run("compare runs");
+    assert!(
+        text.contains("3 of 5 solved")
+            && text.lines().last().unwrap().starts_with("x helps, against no heads"),
+        "{text}"
+    );
+    assert_eq!(compare(&sandbox, "runs --baseline x")["arms"][1]["verdict"], "hurts");
+    assert_eq!(compare(&sandbox, "runs/head1 runs")["arms"][0]["name"], "x");
+    // Three of five against none of five is what one deal in six gives.
+    let by_frames = &compare(&sandbox, "runs --metric frames")["arms"][1];
+    assert_is(&by_frames["against_baseline"]["p"], 1.0 / 6.0);
+    assert_eq!(by_frames["verdict"], "unclear");
+}
+
+#[test]
+fn odd_runs_are_handled_and_named() {
+    let sandbox = two_arms();
+    let seed = |seed: u64| move |config: &mut Config| config.seed = seed;
+    run(&sandbox, "runs/unfinished", seed(6), &[0.0, 0.0]);
+    run(&sandbox, "runs/repeat", seed(1), &[0.0, 0.01, 0.01, 0.02]);
+    run(&sandbox, "runs/damaged", seed(7), &[0.0, f64::NAN]);
+    run(&sandbox, "runs/early", |config| (config.seed, config.target_success) = (8, Some(0.8)), &[0.8]);
+    run(&sandbox, "runs/longer", |config| config.frames = Some(1536), &[0.0, 0.0, 0.0, 0.4, 1.0, 1.0]);
+    let log = sandbox.text("runs/head4/log.csv");
+    sandbox.write("runs/head4/log.csv", &log[..log.len() - 5]);
+    sandbox.write("runs/head5/log.csv", format!("\u{feff}{}", log.replace('\n', "\r\n").trim_end()));
+
+    let result = compare(&sandbox, "runs");
+    let notes: Vec<&str> =
+        result["notes"].as_array().unwrap().iter().map(|note| note.as_str().unwrap()).collect();
+    let due = [
+        ("unfinished", "Left out, unfinished"),
+        ("repeat", "same seed"),
+        ("damaged", "unreadable"),
+        ("early", "at its target"),
+        ("longer", "Longer than"),
+        ("head4", "torn"),
+    ];
+    for (run, what) in due {
+        assert!(
+            notes.iter().any(|note| note.contains(what) && note.contains(&format!("runs/{run}"))),
+            "{run}: {notes:?}"
+        );
+    }
+    assert_eq!(notes.len(), due.len());
+    let arm = |name: &str| result["arms"].as_array().unwrap().iter().find(|arm| arm["name"] == name).unwrap();
+    assert_is(&arm("no heads frames=1024")["seeds"][5]["auc"], 0.8 * 3.5 / 4.0);
+    assert_is(&arm("no heads frames=1536")["final_success"]["value"], 0.4);
+    assert_eq!([&arm("no heads frames=1024")["runs"], &arm("x")["runs"]], [6, 5]);
+    assert_is(&arm("x")["seeds"][3]["auc"], (0.5 + 0.5 + 0.9 + 0.45) / 4.0);
+}
+
+#[test]
+fn fewer_than_five_seeds_get_no_verdict() {
+    let sandbox = two_arms();
+    std::fs::remove_dir_all(sandbox.path("runs/plain3")).unwrap();
+    assert_eq!(compare(&sandbox, "runs")["arms"][1]["verdict"], Value::Null);
+    assert!(sandbox.run("compare runs").ends_with("and no heads has 4.\n"));
+}
+
+#[test]
+fn levels_are_strata_and_their_own_defaults_split_no_arm() {
+    let sandbox = two_arms();
+    for (seed, aux) in (1..=5).flat_map(|seed| [(seed, ""), (seed, "x")]) {
+        let change = |config: &mut Config| {
+            (config.env, config.frames, config.seed, config.aux) =
+                ("Short".into(), Some(512), seed, aux.into())
+        };
+        run(&sandbox, &format!("runs/short{aux}{seed}"), change, &[0.5, 0.5]);
+    }
+    run(&sandbox, "runs/lone", |config| config.env = "Lone".into(), &[0.0; 4]);
+    let result = compare(&sandbox, "runs");
+    assert_eq!(
+        result["levels"],
+        json!([{"name": "Level", "frames": 1024.0}, {"name": "Short", "frames": 512.0}])
+    );
+    assert_eq!([&result["arms"][0]["runs"], &result["arms"][1]["runs"]], [10, 10]);
+    assert_is(&result["arms"][1]["against_baseline"]["probability_of_improvement"]["value"], 0.75);
+    assert!(result["notes"][0].as_str().unwrap().contains("Lone (none of x)"));
+}
+
+#[test]
+fn names_stay_text_in_the_page_the_figures_and_the_sheets() {
+    let (sandbox, names) = (Sandbox::new(), ["<script>alert(1)</script>", "=1+1", "é, \"q\" & 'r'"]);
+    let mut sweep = sandbox.command(&format!("sweep {SMALL} --frames 256 --seeds 2 --out study"));
+    sweep.args(names.map(|name| format!("--arm={name}=--aux see_obj")));
+    assert!(sweep.output().unwrap().status.success());
+    assert_eq!(
+        compare(&sandbox, "study")["arms"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|arm| arm["name"].clone())
+            .collect::<Vec<_>>(),
+        names
+    );
+    for file in
+        ["report.html", "BabyAI-GoToLocalS6N3-v0_success.svg", "BabyAI-GoToLocalS6N3-v0_see_obj_accuracy.svg"]
+    {
+        let text = sandbox.text(&format!("study/report/{file}"));
+        assert!(
+            !text.contains("<script")
+                && text.contains("&lt;script&gt;alert(1)")
+                && text.contains("é, &quot;q&quot; &amp; "),
+            "{file}"
+        );
+    }
+    for sheet in ["arms", "runs", "curves"] {
+        let mut reader = csv::Reader::from_path(sandbox.path(&format!("study/report/{sheet}.csv"))).unwrap();
+        let mut arms: Vec<String> = reader.records().map(|row| row.unwrap()[0].into()).collect();
+        arms.dedup();
+        assert_eq!(arms[..3], [names[0], "'=1+1", names[2]], "{sheet}");
+    }
+}
+
+#[test]
+fn a_report_has_each_arms_curve_and_replaces_only_a_report() {
+    let sandbox = two_arms();
+    sandbox.run("compare runs");
+    let curve = &sandbox.events("runs/report/tensorboard/Level/x")["eval/success_rate"];
+    assert_eq!(
+        curve,
+        &[(0, 0.0), (256, 0.5), (512, 0.5), (768, 2.9 / 3.0), (1024, 2.9 / 3.0)]
+            .map(|(frames, value): (i64, f64)| (frames, value as f32))
+    );
+    sandbox.write("runs/report/notes.txt", "mine");
+    sandbox.run("compare runs/plain1 --out runs/report");
+    assert!(
+        sandbox.files("runs/report/tensorboard/Level/x").is_empty()
+            && sandbox.text("runs/report/notes.txt") == "mine"
+    );
+
+    sandbox.write("runs.csv", "mine");
+    sandbox.refuses("compare runs --out .", "not part of an earlier report");
+    assert!(sandbox.text("runs.csv") == "mine" && !sandbox.path("report.html").exists());
+    for (arguments, cause) in [
+        ("nowhere", "not a directory"),
+        ("runs/report", "holds no run"),
+        ("runs --baseline y", "no arm `y`"),
+        ("runs --threshold 99", "threshold"),
+    ] {
+        sandbox.refuses(&format!("compare {arguments}"), cause);
+    }
+}
