@@ -38,7 +38,7 @@ def p_value(arm: np.ndarray, baseline: np.ndarray, exact: bool, random: np.rando
     if len(tests) == 1:
         return float(tests[0].pvalue)
     nulls, observed = [test.null_distribution for test in tests], sum(test.statistic for test in tests)
-    null = np.add.outer(*nulls).ravel() if exact else sum(nulls)
+    null = np.add.outer(*nulls).ravel() if exact else sum(random.choice(null, 400_000) for null in nulls)
     return min(1.0, 2 * float(min(np.mean(null <= observed + 1e-12), np.mean(null >= observed - 1e-12))))
 
 

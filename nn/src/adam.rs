@@ -6,6 +6,8 @@ use auxrl_core::split_evenly;
 use burn::module::Module;
 use serde::{Deserialize, Serialize};
 
+use crate::buffer::Buffer;
+use crate::publish::Publisher;
 use crate::simd::*;
 use crate::weights::{for_each_parameter, replace_parameters};
 use crate::{Gradients, Matrix, parallel};
@@ -57,6 +59,7 @@ impl Parameter {
             shards,
             mean,
             square,
+            total: None,
             result,
         })
     }
@@ -71,7 +74,9 @@ struct Piece<'a> {
     shards: &'a [Matrix],
     mean: &'a mut [f32],
     square: &'a mut [f32],
-    /// Holds the sum of the shards, and then the new weights.
+    /// The sum of the shards, in a buffer of the thread that works on it.
+    total: Option<Buffer>,
+    /// The new weights.
     result: &'a mut [f32],
 }
 
@@ -144,7 +149,7 @@ impl Adam {
 vectorized! {
     /// Returns the sum's squared length.
     fn sum_shards<simd>(piece: &mut Piece) -> f32 {
-        let (total, mut squares) = (&mut *piece.result, splat(simd, 0.0));
+        let (total, mut squares) = (&mut **piece.total.insert(Buffer::stale(piece.result.len())), splat(simd, 0.0));
         let shards: Vec<&[f32]> = piece.shards.iter().map(|shard| &shard.values()[piece.start..]).collect();
         for_lanes!(simd, total.len(), |at| {
             let mut sum = splat(simd, 0.0);
@@ -170,17 +175,20 @@ struct Scales {
 
 vectorized! {
     fn descend<simd>(scales: Scales, piece: &mut Piece) {
-        let Piece { start, weights, pace, mean, square, result, .. } = piece;
+        let Piece { start, weights, pace, mean, square, total, result, .. } = piece;
+        let (total, publisher) = (total.take().expect("the shards have been summed"), Publisher::new(result, MAX_LANES));
+        let total = &*total;
 let clip = if pace.clipped { scales.clip } else { 1.0 };
         let (weights, rate, zero) = (&weights[*start..], pace.rate * scales.rate, splat(simd, 0.0));
         for_lanes!(simd, result.len(), |at| {
-            let gradient = at.load(result) * clip;
+            let gradient = at.load(total) * clip;
             let first = at.load(mean).mul_add(BETAS[0], gradient * (1.0 - BETAS[0]));
             let second = at.load(square).mul_add(BETAS[1], gradient * gradient * (1.0 - BETAS[1]));
             // Moments of a rarely used weight would decay into subnormal numbers, on which some processors crawl.
             at.store(mean, first.abs().simd_lt(1e-30).select(zero, first));
             at.store(square, second.simd_lt(1e-30).select(zero, second));
-            at.store(result, at.load(weights) - first * rate / second.sqrt().mul_add(scales.deviation, scales.epsilon));
+            let change = first * rate / second.sqrt().mul_add(scales.deviation, scales.epsilon);
+            publisher.store::<S>(&mut result[at.start..], at.load(weights) - change);
         });
     }
 }

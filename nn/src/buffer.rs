@@ -19,7 +19,7 @@ type Pool = Mutex<[Vec<Vec<f32>>; SIZES]>;
 
 thread_local! {
     static OWN: Arc<Pool> = Arc::default();
-    /// Writing where another core has read is ten times as slow, so such buffers are kept apart.
+    /// Writing where another core has read is slow, so such buffers are kept apart.
     static SHARED: Arc<Pool> = Arc::default();
 }
 

@@ -20,6 +20,7 @@ mod network;
 mod norm;
 pub mod parallel;
 mod prepared;
+mod publish;
 mod simd;
 mod softmax;
 mod tape;

@@ -114,7 +114,7 @@ impl Fused<3> for Affine {
         let of_input = Packed::weights(weight, true, self.back).product(attached.view(), Start::Zero, false);
         let (gradient, of_bias) = Packed::with_sum(&gradient, self.precision);
         let mut of_weight = weight.stale_to_share();
-        gradient.write_product(input.view().transposed(), Start::Zero, false, of_weight.values_mut());
+        gradient.write_product(input.view().transposed(), Start::ZeroToShare, false, of_weight.values_mut());
         [of_input, of_weight, of_bias].map(Some)
     }
 }

@@ -132,18 +132,6 @@ fn copy_short(to: &mut [f32], from: &[f32], count: usize) {
     piece::<1>(to, from, count);
 }
 
-/// Starts to fetch the cache line of `values[index]`, if there is one, for a write that comes later.
-#[inline(always)]
-pub fn prepare_write(values: &[f32], index: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch changes nothing and faults at no address.
-    unsafe {
-        let address = values.as_ptr().wrapping_add(index);
-        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-    let _ = (values, index);
-}
-
 /// Transposes the square that the first vectors form.
 #[inline(always)]
 pub fn transpose<S: Simd>(square: &mut [Vector<S>; MAX_LANES]) {

@@ -32,12 +32,10 @@ pub struct Group {
     pub runs: Vec<Vec<Record>>,
 }
 
-/// The baseline comes first: the arm of that name, or else a study's first, or else the first run's. With
-/// `prefer_plain`, an arm without heads comes before those with.
+/// The baseline comes first: the arm of that name, or else the first run's.
 pub fn group(
     mut records: Vec<Record>,
     baseline: Option<&str>,
-    prefer_plain: bool,
     notes: &mut Notes,
 ) -> Result<(Vec<Level>, Vec<Group>)> {
     records.retain(|record| {
@@ -52,11 +50,6 @@ pub fn group(
         "there is no run to compare yet{}",
         notes.lines().map(|line| format!("\n{line}")).collect::<String>()
     );
-    if prefer_plain {
-        records.sort_by_key(|record| {
-            record.arm.as_ref().map_or((1, usize::from(!record.config.aux.is_empty())), |arm| (0, arm.0))
-        });
-    }
     let mut levels: Vec<String> = Vec::new();
     records.iter().for_each(|record| {
         levels.extend((!levels.contains(&record.config.env)).then(|| record.config.env.clone()))

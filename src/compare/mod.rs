@@ -133,7 +133,7 @@ pub fn compare(paths: &[PathBuf], options: &CompareOptions) -> Result<Comparison
     check_range("threshold", options.threshold, 0.0..=1.0)?;
     let mut notes = Notes::default();
     let records = record::find(paths, &mut notes)?;
-    let (levels, groups) = arms::group(records, options.baseline.as_deref(), paths.len() == 1, &mut notes)?;
+    let (levels, groups) = arms::group(records, options.baseline.as_deref(), &mut notes)?;
     let mut targets = groups
         .iter()
         .flat_map(|group| group.runs.iter().flatten())

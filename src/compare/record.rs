@@ -77,10 +77,11 @@ impl Record {
     }
 }
 
-/// The runs in and below `paths`, each once, in the order of the paths.
+/// The runs in and below `paths`, each once, in the order of the paths. Within one, a study's arms come in
+/// their order, and other runs without heads before those with.
 pub fn find(paths: &[PathBuf], notes: &mut Notes) -> Result<Vec<Record>> {
     let (mut runs, mut seen, mut arms) = (Vec::new(), HashSet::new(), Arms::default());
-    for path in paths {
+    for (place, path) in paths.iter().enumerate() {
         ensure!(path.is_dir(), "{} is not a directory", path.display());
         let (mut walk, mut has_any) =
             (WalkDir::new(path).follow_links(true).max_depth(DEPTH).sort_by_file_name().into_iter(), false);
@@ -98,7 +99,7 @@ pub fn find(paths: &[PathBuf], notes: &mut Notes) -> Result<Vec<Record>> {
                 has_any = true;
                 let real = folder.canonicalize()?;
                 if seen.insert(real.clone()) {
-                    runs.push((arms.of_run(&real)?, folder));
+                    runs.push((place, arms.of_run(&real)?, folder));
                 }
             } else if let Some(manifest) = Manifest::read(&folder)? {
                 has_any = true;
@@ -112,8 +113,9 @@ pub fn find(paths: &[PathBuf], notes: &mut Notes) -> Result<Vec<Record>> {
         }
         ensure!(has_any, "{} holds no run and no study", path.display());
     }
-    let records: Vec<_> = runs.into_par_iter().map(|(arm, path)| (Record::read(&path, arm), path)).collect();
-    let readable = records.into_iter().filter_map(|(record, path)| {
+    let records: Vec<_> =
+        runs.into_par_iter().map(|(place, arm, path)| (place, Record::read(&path, arm), path)).collect();
+    let readable = records.into_iter().filter_map(|(place, record, path)| {
         let complain = |error: &anyhow::Error| {
             notes.add("Left out, unreadable", format!("{} ({error:#})", path.display()))
         };
@@ -121,9 +123,16 @@ pub fn find(paths: &[PathBuf], notes: &mut Notes) -> Result<Vec<Record>> {
         if torn {
             notes.add("The torn last line of the log was ignored", path.display().to_string());
         }
-        Some(record)
+        Some((place, record))
     });
-    Ok(readable.collect())
+    let mut records: Vec<_> = readable.collect();
+    records.sort_by_key(|(place, record)| {
+        (
+            *place,
+            record.arm.as_ref().map_or((1, usize::from(!record.config.aux.is_empty())), |arm| (0, arm.0)),
+        )
+    });
+    Ok(records.into_iter().map(|(_, record)| record).collect())
 }
 
 /// The manifests that have been looked for, by directory.

@@ -57,6 +57,7 @@ fn shards_split_a_study_whether_they_count_from_0_or_1() {
     assert_eq!(counts, ["2 of 2", "3 of 3", "3 of 3", "2 of 2"]);
     let comparison: serde_json::Value = serde_json::from_str(&sandbox.run("compare study --json")).unwrap();
     assert_eq!([&comparison["arms"][0]["runs"], &comparison["arms"][1]["runs"]], [4, 4]);
+    assert!(sandbox.run("compare study study").contains("Against none"));
     sandbox.refuses(&sweep("--shard 4/3"), "at most N");
 }
 

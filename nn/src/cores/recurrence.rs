@@ -229,7 +229,7 @@ impl<C: Cell> Fused<4> for Recurrence<C> {
             let previous = View::new(&self.before, frames, width, size).transposed();
             let of_recurrent =
                 Packed::new(View::new(&of.recurrent, frames, all_gates, all_gates), self.precision);
-            of_recurrent.write_product(previous, Start::Zero, false, of_weight.values_mut());
+            of_recurrent.write_product(previous, Start::ZeroToShare, false, of_weight.values_mut());
             of_weight
         });
         [Some(of.gates.matrix), Some(of.input.matrix), of_weight, None]

@@ -49,6 +49,8 @@ impl<'a> View<'a> {
 #[derive(Clone, Copy)]
 pub enum Start<'a> {
     Zero,
+    /// The same, for a product that other threads will read.
+    ZeroToShare,
     /// The same row, for every row.
     Bias(&'a [f32]),
     /// What the output holds, in rows that start this far apart.

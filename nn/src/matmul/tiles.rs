@@ -4,6 +4,7 @@ use super::pack::{left_words, panel_width, room_for_words};
 use super::{Arithmetic, Packed, Start, View};
 use crate::buffer::Buffer;
 use crate::math::relu;
+use crate::publish::Publisher;
 use crate::simd::*;
 
 /// Words of the inner dimension a pass, so that a panel stays in cache however many frames a gradient sums over.
@@ -23,6 +24,8 @@ pub fn multiply<S: Simd, A: Arithmetic<S>>(
     let (depth, columns, lanes) = (right.rows.div_ceil(A::FACTORS), right.columns, S::f32s::LEN);
     let mut room = Buffer::stale(room_for_words(HEIGHT, DEPTH * A::FACTORS) * (A::FACTORS - 1));
     let out_stride = right.stride(start);
+    let publisher =
+        if matches!(start, Start::ZeroToShare) { Publisher::new(out, out_stride) } else { Publisher::NONE };
     let mut staged = [[0.0; 4 * MAX_LANES]; 6];
     for begin in (0..depth).step_by(DEPTH) {
         let end = depth.min(begin + DEPTH);
@@ -53,6 +56,7 @@ pub fn multiply<S: Simd, A: Arithmetic<S>>(
                     out_stride,
                     used,
                     staged: &mut staged,
+                    publisher: if end == depth { &publisher } else { &Publisher::NONE },
                 };
                 match width / lanes {
                     1 => strip.run::<S, A, 1>(arithmetic),
@@ -77,8 +81,9 @@ struct Strip<'a> {
     out_stride: usize,
     /// The panel's columns that are not padding.
     used: usize,
-    /// Holds a tile that is wider than the columns used.
+    /// Holds a tile that is wider than the columns used, or that is to be published.
     staged: &'a mut [[f32; 4 * MAX_LANES]; 6],
+    publisher: &'a Publisher,
 }
 
 impl Strip<'_> {
@@ -117,9 +122,6 @@ impl Strip<'_> {
         let (zero, width) = (splat(simd, 0.0), VECTORS * lanes);
         let mut sums = [[zero; VECTORS]; ROWS];
         for row in 0..ROWS {
-            for column in (0..width).step_by(MAX_LANES) {
-                prepare_write(self.out, (top + row) * self.out_stride + column);
-            }
             let from = match self.bias {
                 Some(bias) => bias,
                 None if self.used == width => &self.out[(top + row) * self.out_stride..],
@@ -155,7 +157,7 @@ impl Strip<'_> {
                 }
             }
         }
-        if self.used == width {
+        if self.used == width && !self.publisher.past_caches {
             for row in 0..ROWS {
                 let out = &mut self.out[(top + row) * self.out_stride..][..width];
                 for vector in 0..VECTORS {
@@ -173,7 +175,8 @@ impl Strip<'_> {
             self.out[top * self.out_stride..].chunks_mut(self.out_stride).zip(&self.staged[..ROWS])
         {
             for vector in 0..VECTORS {
-                store::<S>(&mut out[vector * lanes..self.used], load(simd, &staged[vector * lanes..]));
+                self.publisher
+                    .store::<S>(&mut out[vector * lanes..self.used], load(simd, &staged[vector * lanes..]));
             }
         }
         ROWS

@@ -7,6 +7,7 @@ use super::CELL_WIDTH;
 use super::sums::{Embedding, Terms};
 use crate::buffer::Buffer;
 use crate::matmul::Arithmetic;
+use crate::publish::Publisher;
 use crate::simd::*;
 
 /// Widths are padded to a multiple of this, so that rows are whole groups of vectors.
@@ -119,6 +120,7 @@ pub fn to_weights<S: Simd, A: Arithmetic<S>>(
     // As many vectors as leave registers for a tile of sums.
     let vectors = if count == 16 || cfg!(target_arch = "aarch64") { 2 } else { 1 };
     let (width, stretch) = (size / CELL_WIDTH, CELL_WIDTH * vectors * count);
+    let publisher = Publisher::new(of_weights, vectors * count);
     let (mut areas, mut groups) = (Areas::new(shape[1], size), [Vec::new(), Vec::new()]);
     for (cell, of_weights) in of_weights.chunks_exact_mut(size).enumerate() {
         for (own, groups) in groups.iter_mut().enumerate() {
@@ -140,16 +142,13 @@ pub fn to_weights<S: Simd, A: Arithmetic<S>>(
             line.chunks_exact_mut(stretch).zip(area.chunks_exact_mut(stretch)).enumerate()
         {
             let (first, mut tile) = (block * vectors * count, [[splat(simd, 0.0); 2]; CELL_WIDTH]);
-            for line in 0..stretch / MAX_LANES {
-                prepare_write(of_weights, size + block * stretch + line * MAX_LANES);
-            }
             add_groups(arithmetic, &mut tile, vectors, &groups[0], &gradient[first..]);
             sum_area(simd, &mut tile, vectors, line, area);
             add_groups(arithmetic, &mut tile, vectors, &groups[1], &gradient[first..]);
-            for k in 0..CELL_WIDTH {
-                let out = &mut of_weights[k * width + first..][..vectors * count];
+            // Going through a copy keeps the tile in registers until here.
+            for (out, sums) in of_weights[first..].chunks_mut(width).zip(std::hint::black_box(tile)) {
                 for vector in 0..vectors {
-                    store::<S>(&mut out[vector * count..], tile[k][vector]);
+                    publisher.store::<S>(&mut out[vector * count..][..count], sums[vector]);
                 }
             }
         }
