@@ -24,6 +24,9 @@ const NOT_OF_THE_ARM: [&str; 10] = [
     "checkpoint_every",
 ];
 
+/// Keys, and their values as they would be typed.
+type Settings<'a> = Vec<(&'a str, String)>;
+
 pub struct Group {
     pub name: String,
     /// Those in which the arms differ.
@@ -92,8 +95,7 @@ pub fn group(
 
 fn by_settings(records: Vec<Record>, levels: &[String]) -> Vec<Group> {
     let keys = Config::KEYS.iter().map(|key| key.name).filter(|key| !NOT_OF_THE_ARM.contains(key));
-    let tables: Vec<Vec<(&str, String)>> =
-        records.iter().map(|record| settings(&record.config, keys.clone())).collect();
+    let tables: Vec<Settings> = records.iter().map(|record| settings(&record.config, keys.clone())).collect();
     let level_of = |record: &Record| levels.iter().position(|level| *level == record.config.env).unwrap_or(0);
     // Some defaults depend on the level, so a key counts only if it varies among runs that could be one arm's.
     let varying = |scope: fn(&Record) -> Option<&String>| -> BTreeSet<&str> {
@@ -105,7 +107,7 @@ fn by_settings(records: Vec<Record>, levels: &[String]) -> Vec<Group> {
         differences.collect()
     };
     let (splitting, shown) = (varying(|record| record.arm.as_ref().map(|arm| &arm.1)), varying(|_| None));
-    let mut identities: Vec<(Option<String>, Vec<(&str, String)>)> = Vec::new();
+    let mut identities: Vec<(Option<String>, Settings)> = Vec::new();
     let mut groups: Vec<Group> = Vec::new();
     for (record, table) in records.into_iter().zip(&tables) {
         let only = |keys: &BTreeSet<&str>| {
@@ -140,7 +142,7 @@ fn by_settings(records: Vec<Record>, levels: &[String]) -> Vec<Group> {
 }
 
 /// `aux` comes first. Heads that differ only in how they were typed are the same.
-fn settings<'a>(config: &Config, keys: impl Iterator<Item = &'a str>) -> Vec<(&'a str, String)> {
+fn settings<'a>(config: &Config, keys: impl Iterator<Item = &'a str>) -> Settings<'a> {
     let heads = config
         .aux
         .split(',')
@@ -160,11 +162,17 @@ fn settings<'a>(config: &Config, keys: impl Iterator<Item = &'a str>) -> Vec<(&'
     keys.map(|key| (key, Config::text_in(&table, key))).collect()
 }
 
-/// Keeps the runs of a level that can be compared, and gives the frames over which they are: as far as every
-/// arm has a run.
+/// Keeps the runs of a level that can be compared, and gives the frames over which they are: the shortest
+/// budget or, where an arm has only unfinished runs, as far as all of those have come.
 fn settle(groups: &mut [Group], level: usize, name: &str, notes: &mut Notes) -> f64 {
-    let farthest = |group: &Group| group.runs[level].iter().map(Record::reach).fold(0.0, f64::max);
-    let horizon = groups.iter().map(farthest).fold(f64::MAX, f64::min);
+    let reach = |group: &Group| {
+        let (runs, reaches) = (&group.runs[level], group.runs[level].iter().map(Record::reach));
+        match runs.iter().all(|run| run.state == State::Unfinished) {
+            true => reaches.fold(f64::MAX, f64::min),
+            false => reaches.fold(0.0, f64::max),
+        }
+    };
+    let horizon = groups.iter().map(reach).fold(f64::MAX, f64::min);
     let mut schedules = BTreeSet::new();
     for runs in groups.iter_mut().map(|group| &mut group.runs[level]) {
         runs.sort_by(|a, b| a.config.seed.cmp(&b.config.seed).then(b.reach().total_cmp(&a.reach())));

@@ -118,6 +118,22 @@ fn odd_runs_are_handled_and_named() {
 }
 
 #[test]
+fn an_arm_of_unfinished_runs_is_compared_as_far_as_all_have_come() {
+    let sandbox = two_arms();
+    for (seed, successes) in [(1, &[0.1, 0.2, 0.3][..]), (2, &[0.1, 0.4])] {
+        run(
+            &sandbox,
+            &format!("runs/stopped{seed}"),
+            |config| (config.seed, config.aux) = (seed, "y".into()),
+            successes,
+        );
+    }
+    let result = compare(&sandbox, "runs");
+    assert_eq!(json!([result["levels"][0]["frames"], result["arms"][2]["runs"]]), json!([512.0, 2]));
+    assert_is(&result["arms"][2]["final_success"]["value"], 0.3);
+}
+
+#[test]
 fn fewer_than_five_seeds_get_no_verdict() {
     let sandbox = two_arms();
     std::fs::remove_dir_all(sandbox.path("runs/plain3")).unwrap();

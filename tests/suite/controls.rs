@@ -29,8 +29,9 @@ fn a_detached_head_learns_and_changes_nothing_else() {
 fn shuffled_labels_keep_their_shares_and_their_gaps() {
     let specs: HeadSpecs = "x:continuous2,x:continuous2@shuffled".parse().unwrap();
     let mut collector = ExtraInfoCollector::new(&specs, 1, 60);
-    let label =
-        |env: usize| if env % 3 == 0 { Value::Missing } else { vec![env as f32, -(env as f32)].into() };
+    let label = |env: usize| {
+        if env.is_multiple_of(3) { Value::Missing } else { vec![env as f32, -(env as f32)].into() }
+    };
     let labels: Vec<_> = (0..60).map(|env| HashMap::from([("x", label(env))])).collect();
     let deals = [0, 1].map(|_| {
         collector.record_labels(0, &labels).unwrap();
