@@ -6,9 +6,10 @@ python benches/learning.py [WORD ...]    # only the arms whose names hold one of
 import json
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from command import auxrl, build
+from command import CORES, auxrl, build, table
 
 SEEDS = range(1, 6)
 ARMS = {
@@ -23,15 +24,16 @@ ARMS = {
 
 def result(flags: str, seed: int) -> str:
     with tempfile.TemporaryDirectory() as out:
-        auxrl("train", *flags.split(), "--seed", str(seed), "--out", out)
+        auxrl("train", *flags.split(), "--seed", str(seed), "--threads", "1", "--out", out)
         summary, score = json.loads(Path(out, "summary.json").read_text()), json.loads(auxrl("eval", out, "--json"))
     reached = "" if summary["confirmed_success"] is not None else "not by "
-    return f"{reached}{summary['frames'] / 1e6:.1f}M, {summary['seconds']:.0f} s, {score['success']:.1%}"
+    return f"{reached}{summary['frames'] / 1e6:.1f}M, {score['success']:.1%}"
 
 
 if __name__ == "__main__":
     build()
-    print("| Arm | " + " | ".join(f"Seed {seed}" for seed in SEEDS) + " |\n|---" + "|---" * len(SEEDS) + "|")
-    for name, flags in ARMS.items():
-        if any(word in name for word in sys.argv[1:] or [""]):
-            print(f"| {name} | " + " | ".join(result(flags, seed) for seed in SEEDS) + " |", flush=True)
+    names = [name for name in ARMS if any(word in name for word in sys.argv[1:] or [""])]
+    with ThreadPoolExecutor(CORES) as pool:
+        cells = {name: [pool.submit(result, ARMS[name], seed) for seed in SEEDS] for name in names}
+        rows = ([name, *(cell.result() for cell in cells[name])] for name in names)
+        table(["Arm", *(f"Seed {seed}" for seed in SEEDS)], rows)

@@ -50,7 +50,8 @@ impl Gradients {
     }
 }
 
-/// The quickest way to differentiate one module, for all the minibatches of an update.
+/// The quickest way to differentiate one module. Make it once: each one leaves nodes in burn's graph, which only a
+/// backward pass through that graph frees.
 pub struct Differentiator {
     /// Whether each parameter is learnt, where the tape can be used.
     taped: Option<Vec<bool>>,

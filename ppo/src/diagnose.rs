@@ -20,6 +20,7 @@ pub struct Pulls {
 /// It changes nothing. `heads` are numbers among the agent's.
 pub fn pulls<N: Network>(
     agent: &Agent<N>,
+    differentiator: &Differentiator,
     rollout: &Rollout,
     heads: &[usize],
     (update, progress): (u64, f32),
@@ -31,7 +32,7 @@ pub fn pulls<N: Network>(
     let stream = &mut seeds::stream(config.seed, "diagnostics", &[update]);
     let batch =
         rollout.select(&rand::seq::index::sample(stream, config.envs, sequences).into_vec(), 0..sequences);
-    let (differentiator, specs) = (Differentiator::new(&agent, N::ALL_FUSED), agent.aux.specs());
+    let specs = agent.aux.specs();
     let gradients = |head: Option<usize>| -> Gradients {
         let gradients = differentiator.gradients(&agent, |agent| {
             let output = agent.forward(batch.sequences(), &batch.memory);

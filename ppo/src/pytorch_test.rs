@@ -131,9 +131,10 @@ fn an_update_matches_pytorch_with_every_core() {
         assert_eq!(auxrl_nn::trainable_count(&agent), case.before.values().map(Vec::len).sum::<usize>());
 
         let (rollout, order) = (rollout(&case.rollout, &specs), case.minibatches.iter().cloned());
+        let differentiator = auxrl_nn::Differentiator::new(&agent, true);
         let (metrics, _) = update(
             &mut agent,
-            &mut Adam::new(CONFIG.adam_epsilon),
+            (&differentiator, &mut Adam::new(CONFIG.adam_epsilon)),
             &rollout,
             order,
             (0.5, specs.iter().map(|head| head.weight.first).collect()),

@@ -3,7 +3,7 @@ use std::ops::Range;
 use auxrl_aux::Balancer;
 use auxrl_core::{Env, Metrics, split_evenly};
 use auxrl_nn::parallel::{self, Sharing};
-use auxrl_nn::{Adam, Network, Weights};
+use auxrl_nn::{Adam, Differentiator, Network, Weights};
 use serde::{Deserialize, Serialize};
 
 use crate::actor::{Actor, EnvState};
@@ -19,6 +19,7 @@ const BALANCE_EVERY: u64 = 16_384;
 pub struct Ppo<N: Network> {
     pub agent: Agent<N>,
     config: PpoConfig,
+    differentiator: Differentiator,
     adam: Adam,
     balancer: Balancer,
     actors: Vec<Actor>,
@@ -51,6 +52,7 @@ impl<N: Network> Ppo<N> {
         let groups = (config.envs / 128).next_power_of_two().max(config.shards.min(2));
         let actors = split_evenly(config.envs, groups).into_iter().map(actor).collect();
         Ok(Self {
+            differentiator: Differentiator::new(&agent, N::ALL_FUSED),
             agent,
             config,
             adam: Adam::new(config.adam_epsilon),
@@ -96,8 +98,14 @@ impl<N: Network> Ppo<N> {
         self.balance(rollout, progress);
         let minibatches = minibatches(&self.config, self.updates);
         let schedules = (progress, self.balancer.coefficients(self.agent.aux.specs(), progress));
-        let (metrics, waiting) =
-            update(&mut self.agent, &mut self.adam, rollout, minibatches, schedules, &self.config)?;
+        let (metrics, waiting) = update(
+            &mut self.agent,
+            (&self.differentiator, &mut self.adam),
+            rollout,
+            minibatches,
+            schedules,
+            &self.config,
+        )?;
         self.updates += 1;
         self.time += TimeSpent { learning: watch.lap() - waiting, waiting, ..TimeSpent::default() };
         Ok(metrics)
@@ -108,7 +116,14 @@ impl<N: Network> Ppo<N> {
         let specs = self.agent.aux.specs();
         let heads: Vec<usize> = (0..specs.len()).filter(|&head| specs[head].weight.auto).collect();
         if !heads.is_empty() && self.frames() % BALANCE_EVERY < self.config.frames_per_update() {
-            let pulls = pulls(&self.agent, rollout, &heads, (self.updates, progress), &self.config);
+            let pulls = pulls(
+                &self.agent,
+                &self.differentiator,
+                rollout,
+                &heads,
+                (self.updates, progress),
+                &self.config,
+            );
             for (&head, (length, _)) in heads.iter().zip(pulls.heads) {
                 self.balancer.observe(&specs.key(&specs[head]), pulls.ppo as f32, length as f32);
             }
@@ -123,7 +138,8 @@ impl<N: Network> Ppo<N> {
         if heads.is_empty() {
             return Metrics::new();
         }
-        let pulls = pulls(&self.agent, rollout, &heads, (self.updates, progress), &self.config);
+        let pulls =
+            pulls(&self.agent, &self.differentiator, rollout, &heads, (self.updates, progress), &self.config);
         let coefficients = self.balancer.coefficients(specs, progress);
         let mut metrics = Metrics::from([("ppo/shared_grad_norm".into(), pulls.ppo)]);
         for (&head, (length, product)) in

@@ -21,7 +21,7 @@ pub fn minibatches(config: &PpoConfig, update: u64) -> impl Iterator<Item = Vec<
 /// that a thread spent waiting for the others.
 pub fn update<N: Network>(
     agent: &mut Agent<N>,
-    adam: &mut Adam,
+    (differentiator, adam): (&Differentiator, &mut Adam),
     rollout: &Rollout,
     minibatches: impl Iterator<Item = Vec<usize>>,
     (progress, coefficients): (f32, Vec<f32>),
@@ -34,7 +34,6 @@ pub fn update<N: Network>(
     let mut shards = vec![(objective.clone(), updater.clone()); config.shards];
     let rate = config.rate(progress);
     let pace = agent.pace(rate, config);
-    let differentiator = Differentiator::new(agent, N::ALL_FUSED);
     let (mut norms, mut waiting) = (Vec::new(), 0.0);
     for minibatch in minibatches {
         let parts = shards.iter_mut().zip(split_evenly(minibatch.len(), config.shards)).collect();
