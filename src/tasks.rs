@@ -67,8 +67,12 @@ impl<'a> Tasks<'a> {
     }
 
     /// Environments take the tasks in turn, so each task gets an equal share of the frames.
+    pub fn place_of(&self, env: usize) -> usize {
+        env % self.tasks.len()
+    }
+
     fn of_env(&self, number: usize) -> &Task<'a> {
-        &self.tasks[number % self.tasks.len()]
+        &self.tasks[self.place_of(number)]
     }
 
     pub fn name(&self, env: usize) -> &str {

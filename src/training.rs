@@ -84,14 +84,13 @@ impl<N: Network> Training<'_, N> {
                 csv.append(self.directory, frames, &metrics)?;
                 events.append(frames, &metrics)?;
             }
-            match (self.member, self.totals.validation.overall()) {
-                (Some(member), _) => (member.on_update)(frames),
-                (None, Score { episodes, success, .. }) => {
-                    let success = if episodes > 0 { format!("{:.1}%", 100.0 * success) } else { "-".into() };
-                    progress
-                        .iter_mut()
-                        .for_each(|progress| progress.show(frames, &format!("success {success}"), validated));
-                }
+            if let Some(member) = self.member {
+                (member.on_update)(frames);
+            }
+            if let Some(progress) = &mut progress {
+                let Score { episodes, success, .. } = self.totals.validation.overall();
+                let success = if episodes > 0 { format!("{:.1}%", 100.0 * success) } else { "-".into() };
+                progress.show(frames, &format!("success {success}"), validated);
             }
             let stopping = stop.load(Ordering::Relaxed);
             if stopping || self.is_finished() || is_due(self.config.checkpoint_every) {
@@ -114,8 +113,11 @@ impl<N: Network> Training<'_, N> {
     /// Each head costs a pass of its own, so between validations they take turns.
     fn heads_to_diagnose(&self, frames: u64, validated: bool, logged: bool) -> Range<usize> {
         let heads = self.ppo.agent.aux.specs().len();
-        if validated || !logged || heads == 0 {
-            return 0..if validated { heads } else { 0 };
+        if validated {
+            return 0..heads;
+        }
+        if !logged || heads == 0 {
+            return 0..0;
         }
         let turn =
             (frames / self.config.log_every.max(self.config.ppo().frames_per_update())) as usize % heads;
@@ -138,7 +140,7 @@ impl<N: Network> Training<'_, N> {
         rollout
             .episodes
             .iter()
-            .for_each(|&(env, result)| scores[env % self.tasks.count()].merge(Score::of(&[result])));
+            .for_each(|&(env, result)| scores[self.tasks.place_of(env)].merge(Score::of(&[result])));
         for (task, score) in scores.into_iter().enumerate().filter(|(_, score)| score.episodes > 0) {
             self.totals.unlogged.0.entry(self.tasks.name(task).into()).or_default().merge(score);
         }

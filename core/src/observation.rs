@@ -110,13 +110,6 @@ impl Observations {
         self.symbols.chunks_exact(Self::widths(self.space).1.max(1))
     }
 
-    /// The cells of a symbolic observation, and its words padded with 0.
-    pub fn symbols(&self, row: usize) -> (&[u8], &[u8]) {
-        let ObservationSpace::Symbolic(space) = self.space else { return (&[], &[]) };
-        let width = space.cells() + space.max_words;
-        self.symbols[row * width..][..width].split_at(space.cells())
-    }
-
     pub fn set(&mut self, row: usize, observation: Observation) -> Result<(), ObservationError> {
         let refuse = |problem: String| Err(ObservationError(problem));
         match (self.space, observation) {

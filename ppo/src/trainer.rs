@@ -7,7 +7,7 @@ use auxrl_nn::{Adam, Differentiator, Network, Weights};
 use serde::{Deserialize, Serialize};
 
 use crate::actor::{Actor, EnvState};
-use crate::diagnose::pulls;
+use crate::diagnose::{Pulls, pulls};
 use crate::time::{Stopwatch, TimeSpent};
 use crate::update::{minibatches, update};
 use crate::{Agent, PpoConfig, PpoError, Rollout};
@@ -111,19 +111,16 @@ impl<N: Network> Ppo<N> {
         Ok(metrics)
     }
 
+    fn pulls(&self, rollout: &Rollout, heads: &[usize], progress: f32) -> Pulls {
+        pulls(&self.agent, &self.differentiator, rollout, heads, (self.updates, progress), &self.config)
+    }
+
     /// Every so many frames, measures the gradients of the heads whose weight is `auto`.
     fn balance(&mut self, rollout: &Rollout, progress: f32) {
         let specs = self.agent.aux.specs();
         let heads: Vec<usize> = (0..specs.len()).filter(|&head| specs[head].weight.auto).collect();
         if !heads.is_empty() && self.frames() % BALANCE_EVERY < self.config.frames_per_update() {
-            let pulls = pulls(
-                &self.agent,
-                &self.differentiator,
-                rollout,
-                &heads,
-                (self.updates, progress),
-                &self.config,
-            );
+            let pulls = self.pulls(rollout, &heads, progress);
             for (&head, (length, _)) in heads.iter().zip(pulls.heads) {
                 self.balancer.observe(&specs.key(&specs[head]), pulls.ppo as f32, length as f32);
             }
@@ -138,8 +135,7 @@ impl<N: Network> Ppo<N> {
         if heads.is_empty() {
             return Metrics::new();
         }
-        let pulls =
-            pulls(&self.agent, &self.differentiator, rollout, &heads, (self.updates, progress), &self.config);
+        let pulls = self.pulls(rollout, &heads, progress);
         let coefficients = self.balancer.coefficients(specs, progress);
         let mut metrics = Metrics::from([("ppo/shared_grad_norm".into(), pulls.ppo)]);
         for (&head, (length, product)) in

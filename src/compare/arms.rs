@@ -11,11 +11,9 @@ use crate::Config;
 use crate::config::describe;
 
 /// Keys that tell seeds and levels apart, or that only decide what is measured, when a run stops, and rounding.
-const NOT_OF_THE_ARM: [&str; 10] = [
+const NOT_OF_THE_ARM: [&str; 8] = [
     "seed",
     "env",
-    "out",
-    "threads",
     "shards",
     "target_success",
     "eval_episodes",
@@ -48,11 +46,7 @@ pub fn group(
         }
         has_begun
     });
-    ensure!(
-        !records.is_empty(),
-        "there is no run to compare yet{}",
-        notes.lines().map(|line| format!("\n{line}")).collect::<String>()
-    );
+    ensure!(!records.is_empty(), "there is no run to compare yet{}", notes.after_an_error());
     let mut levels: Vec<String> = Vec::new();
     records.iter().for_each(|record| {
         levels.extend((!levels.contains(&record.config.env)).then(|| record.config.env.clone()))
@@ -85,16 +79,12 @@ pub fn group(
             groups.iter_mut().for_each(|group| drop(group.runs.remove(index)));
         }
     }
-    ensure!(
-        !kept.is_empty(),
-        "no level has runs of every arm{}",
-        notes.lines().map(|line| format!("\n{line}")).collect::<String>()
-    );
+    ensure!(!kept.is_empty(), "no level has runs of every arm{}", notes.after_an_error());
     Ok((kept, groups))
 }
 
 fn by_settings(records: Vec<Record>, levels: &[String]) -> Vec<Group> {
-    let keys = Config::KEYS.iter().map(|key| key.name).filter(|key| !NOT_OF_THE_ARM.contains(key));
+    let keys = Config::deciding_keys().filter(|key| !NOT_OF_THE_ARM.contains(key));
     let tables: Vec<Settings> = records.iter().map(|record| settings(&record.config, keys.clone())).collect();
     let level_of = |record: &Record| levels.iter().position(|level| *level == record.config.env).unwrap_or(0);
     // Some defaults depend on the level, so a key counts only if it varies among runs that could be one arm's.

@@ -284,6 +284,11 @@ impl Notes {
         self.0.iter().map(|(what, which)| format!("{what}: {}", which.join(", ")))
     }
 
+    /// Each on a line of its own.
+    fn after_an_error(&self) -> String {
+        self.lines().map(|line| format!("\n{line}")).collect()
+    }
+
     fn has_left_out_any(&self) -> bool {
         self.0.keys().any(|what| what.starts_with("Left out"))
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::statistics::MIN_SEEDS;
+use super::statistics::{MIN_SEEDS, fewest_seeds};
 use super::{ArmResult, Comparison, Estimate, Figures, Metric, RunResult, Verdict};
 
 pub struct Table {
@@ -120,7 +120,7 @@ impl Comparison {
 
     pub(super) fn conclude(&self, is_partial: bool) -> Vec<String> {
         let baseline = &self.arms[0];
-        let fewest = |arm: &ArmResult| arm.by_level().map(<[_]>::len).min().unwrap_or(0);
+        let fewest = |arm: &ArmResult| fewest_seeds(&arm.strata(|run| run.auc));
         let sentences = self.arms.iter().filter_map(|arm| {
             let (name, other, contrast) = (&arm.name, &baseline.name, arm.against_baseline.as_ref()?);
             let (Some(verdict), Some(p)) = (arm.verdict, contrast.test.adjusted_p) else {

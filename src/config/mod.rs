@@ -209,11 +209,15 @@ impl Config {
         Ok(config)
     }
 
+    /// The keys that decide a run's results.
+    pub(crate) fn deciding_keys() -> impl Iterator<Item = &'static str> + Clone {
+        Self::KEYS.iter().map(|key| key.name).filter(|key| !["out", "threads"].contains(key))
+    }
+
     /// The first key that decides results and differs between the two.
     pub fn first_difference(&self, other: &Self) -> Option<&'static str> {
         let (ours, theirs) = (self.to_table(), other.to_table());
-        let mut keys = Self::KEYS.iter().map(|key| key.name).filter(|key| !["out", "threads"].contains(key));
-        keys.find(|&key| ours.get(key) != theirs.get(key))
+        Self::deciding_keys().find(|&key| ours.get(key) != theirs.get(key))
     }
 
     /// A small minibatch is quicker in one piece, and a large one in pieces that stay in cache.

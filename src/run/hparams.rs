@@ -26,10 +26,10 @@ const RESULTS: [&str; 6] = [
 /// The columns, and this run's values.
 pub fn start(config: &Config, arm: &str) -> Result<[Summary_Value; 2]> {
     let (mut columns, mut session) = (HParamsPluginData::new(), HParamsPluginData::new());
-    let mut settings = Config { out: None, threads: None, ..config.clone() }.to_table();
+    let mut settings = config.to_table();
     settings.insert("arm".into(), arm.into());
-    let others = Config::KEYS.iter().map(|key| key.name).filter(|name| !FIRST_SETTINGS.contains(name));
-    for name in FIRST_SETTINGS.into_iter().chain(others).filter(|name| !["out", "threads"].contains(name)) {
+    let others = Config::deciding_keys().filter(|name| !FIRST_SETTINGS.contains(name));
+    for name in FIRST_SETTINGS.into_iter().chain(others) {
         // TensorBoard takes the columns of any one run for all, so they do not depend on what is set.
         let is_number = Config::KEYS.iter().any(|key| key.name == name && ["N", "X"].contains(&key.hint));
         let mut column = HParamInfo::new();

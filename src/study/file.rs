@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use toml::{Table, Value};
 
-use super::plan::MAX_ARMS;
+use super::plan::check_arm_count;
 use super::{Arm, Axis, Study};
 use crate::config::{read_toml, scalar};
 use crate::{Layer, parse_count};
@@ -87,7 +87,7 @@ fn weighted_heads(heads: &Table) -> Result<Vec<String>> {
         let weights = weights.as_array().map_or(std::slice::from_ref(weights), Vec::as_slice);
         let weights: Vec<String> =
             weights.iter().map(|weight| scalar(head, weight)).collect::<Result<_>>()?;
-        ensure!(choices.len() * weights.len() <= MAX_ARMS, "a study can have at most {MAX_ARMS} arms");
+        check_arm_count(choices.len() * weights.len())?;
         let extend = |choice: &Vec<String>| -> Vec<_> {
             weights.iter().map(|weight| [choice.clone(), vec![format!("{head}={weight}")]].concat()).collect()
         };

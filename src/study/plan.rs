@@ -9,7 +9,7 @@ use super::manifest::Cell;
 use super::{Arm, Axis, Study};
 use crate::{Config, Experiment, Layer};
 
-pub const MAX_ARMS: usize = 1000;
+const MAX_ARMS: usize = 1000;
 const MAX_RUNS: u64 = 100_000;
 const MAX_NAME: usize = 400;
 const DEFAULT_SEEDS: u64 = 10;
@@ -78,14 +78,11 @@ impl Study {
                 |key: &str| arm.settings.get(key).is_some() || arm.axes.iter().any(|axis| axis.key == key);
             let mut variants = vec![(arm.name.trim().to_owned(), arm.settings.clone())];
             for axis in arm.axes.iter().chain(self.axes.iter().filter(|axis| !is_own(&axis.key))) {
-                ensure!(
-                    variants.len() * axis.values.len() <= MAX_ARMS,
-                    "a study can have at most {MAX_ARMS} arms"
-                );
+                check_arm_count(variants.len() * axis.values.len())?;
                 variants = variants.iter().flat_map(|variant| axis.expand(variant)).collect::<Result<_>>()?;
             }
             arms.extend(variants);
-            ensure!(arms.len() <= MAX_ARMS, "a study can have at most {MAX_ARMS} arms");
+            check_arm_count(arms.len())?;
         }
         if let [(name, _)] = arms.as_mut_slice()
             && name.is_empty()
@@ -104,6 +101,11 @@ impl Study {
         }
         Ok(arms)
     }
+}
+
+pub fn check_arm_count(count: usize) -> Result<()> {
+    ensure!(count <= MAX_ARMS, "a study can have at most {MAX_ARMS} arms");
+    Ok(())
 }
 
 impl Axis {
