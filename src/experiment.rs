@@ -11,10 +11,11 @@ use auxrl_aux::HeadSpecs;
 use auxrl_core::seeds::{self, Stream};
 use auxrl_core::{Env, EnvSpec};
 use auxrl_envs::Action;
-use auxrl_nn::{Network, NetworkConfig, StandardNetwork, Weights};
-use auxrl_ppo::{Agent, Player, Ppo};
+use auxrl_nn::{Network, StandardNetwork, Weights};
+use auxrl_ppo::{Agent, EXPERT_LABEL, Player, Ppo};
 
-use crate::config::{EMBEDDING_LR_SCALE, MAX_EPISODES, MAX_THREADS, check_range};
+use crate::config::{EMBEDDING_LR_SCALE, MAX_EPISODES, MAX_THREADS, NETWORK_KEYS, check_range};
+use crate::lineup::Lineup;
 use crate::progress::note;
 use crate::run::{CONFIG, RunDirectory, Totals, read_weights};
 use crate::tasks::Tasks;
@@ -194,16 +195,23 @@ impl<'a, N: Network> Experiment<'a, N> {
     /// Gives the environment's declaration, the heads, and how many such runs fit in memory at once.
     fn check(&self, config: &Config) -> Result<(EnvSpec, HeadSpecs, usize)> {
         config.check()?;
-        let (spec, levels) = (self.tasks.spec()?, self.tasks.count());
-        ensure!(config.envs >= levels, "envs is {}, which is fewer than the {levels} levels", config.envs);
+        let spec = self.tasks.spec()?;
+        Lineup::new(&self.tasks, config)?;
         let heads = HeadSpecs::for_labels(&config.aux, &spec.labels).context("aux")?;
+        let has_expert = spec.labels.iter().any(|label| label.name == EXPERT_LABEL && !label.outcome);
+        ensure!(
+            config.imitate == 0.0 || has_expert,
+            "`imitate` needs the label `{EXPERT_LABEL}`, which {} lacks",
+            self.tasks.names()
+        );
         let fit = memory::check(config, &spec, &heads)?;
         Ok((spec, heads, fit))
     }
 
     fn trainer(&self, config: &Config) -> Result<Ppo<N>> {
         let (spec, heads, _) = self.check(config)?;
-        Ok(Ppo::new(self.agent(config, &spec, &heads), |env| self.tasks.make(env), config.ppo())?)
+        let lineup = Lineup::new(&self.tasks, config)?;
+        Ok(Ppo::new(self.agent(config, &spec, &heads), |env| lineup.make(env), config.ppo())?)
     }
 
     fn run(
@@ -215,8 +223,17 @@ impl<'a, N: Network> Experiment<'a, N> {
         totals: Totals,
         clock: Instant,
     ) -> Result<Summary> {
-        let training =
-            Training { config, directory, tasks: &self.tasks, member: self.member, ppo, totals, clock };
+        let lineup = Lineup::new(&self.tasks, &config)?;
+        let training = Training {
+            config,
+            directory,
+            lineup,
+            tasks: &self.tasks,
+            member: self.member,
+            ppo,
+            totals,
+            clock,
+        };
         if self.member.is_some() {
             return training.run(&self.stop);
         }
@@ -233,13 +250,11 @@ pub(crate) fn pool(threads: Option<usize>) -> Result<rayon::ThreadPool> {
 /// Gives `agent` the policy of the run that `init` names, and those of that run's heads that it also has.
 fn initialize<N: Network>(agent: &mut Agent<N>, config: &Config) -> Result<()> {
     let Some(init) = &config.init else { return Ok(()) };
-    let network = NetworkConfig { precision: config.precision, ..Config::of_run(init)?.network() };
-    let misfit = || format!("the network of {} does not fit", init.display());
-    ensure!(
-        network == config.network(),
-        "{}; keep its core, width, mission, object_gain and last_action",
-        misfit()
-    );
+    let (theirs, misfit) =
+        (Config::of_run(init)?, || format!("the network of {} does not fit", init.display()));
+    if let Some(key) = NETWORK_KEYS.iter().find(|key| config.text_of(key) != theirs.text_of(key)) {
+        bail!("{}; keep its {key}, which is {}", misfit(), theirs.text_of(key));
+    }
     let (stored, mut weights) = (read_weights(init)?, Weights::of(agent));
     // Heads that it lacks keep their first weights. Anything else that it lacks is an error.
     weights.0.retain(|name, _| name.starts_with("aux."));

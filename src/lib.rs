@@ -15,6 +15,7 @@ mod compare;
 mod config;
 mod experiment;
 mod files;
+mod lineup;
 mod memory;
 mod progress;
 mod report;
@@ -33,7 +34,7 @@ pub use compare::{
     ArmResult, CompareOptions, Comparison, Contrast, Estimate, Figures, Level as ComparedLevel, Metric,
     RunResult, Test, Verdict, compare,
 };
-pub use config::{Config, Key, Layer, parse_count};
+pub use config::{Config, Key, Layer, PRESETS, parse_count};
 pub use experiment::Experiment;
 pub use files::write_atomically;
 pub use run::holds_run;

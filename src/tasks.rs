@@ -47,12 +47,11 @@ impl<'a> Tasks<'a> {
 
     /// Built-in levels, separated by commas.
     pub fn levels(ids: &str) -> Result<Self> {
-        let mut tasks: Vec<Task> = Vec::new();
-        for id in ids.split(',').filter(|id| !id.trim().is_empty()) {
-            let level = Level::find(id)?;
-            ensure!(tasks.iter().all(|task| task.name != level.id), "the level {} is given twice", level.id);
-            tasks.push(Task { name: level.id.into(), make: Box::new(|| Box::new(GridEnv::new(level))) });
-        }
+        let task = |level: &'static Level| Task {
+            name: level.id.into(),
+            make: Box::new(move || Box::new(GridEnv::new(level))),
+        };
+        let tasks: Vec<Task> = find_levels(ids)?.into_iter().map(task).collect();
         ensure!(!tasks.is_empty(), "name a level with `--env`; `auxrl envs` lists them");
         Ok(Self { tasks, share_actions: true })
     }
@@ -67,12 +66,8 @@ impl<'a> Tasks<'a> {
     }
 
     /// Environments take the tasks in turn, so each task gets an equal share of the frames.
-    pub fn place_of(&self, env: usize) -> usize {
-        env % self.tasks.len()
-    }
-
     fn of_env(&self, number: usize) -> &Task<'a> {
-        &self.tasks[self.place_of(number)]
+        &self.tasks[number % self.tasks.len()]
     }
 
     pub fn name(&self, env: usize) -> &str {
@@ -117,4 +112,15 @@ impl<'a> Tasks<'a> {
             |task: &Task| Ok((task.name.clone(), evaluate(agent, &task.make, seeds.clone(), SCORING_ENVS)?));
         self.tasks.iter().map(score).collect::<Result<_>>().map(Scores)
     }
+}
+
+/// Reads built-in levels, separated by commas.
+pub fn find_levels(ids: &str) -> Result<Vec<&'static Level>> {
+    let mut levels: Vec<&Level> = Vec::new();
+    for id in ids.split(',').filter(|id| !id.trim().is_empty()) {
+        let level = Level::find(id)?;
+        ensure!(levels.iter().all(|other| other.id != level.id), "the level {} is given twice", level.id);
+        levels.push(level);
+    }
+    Ok(levels)
 }

@@ -11,6 +11,7 @@ use auxrl_nn::{Network, Weights, trainable_count};
 use auxrl_ppo::{Ppo, PpoError, Score};
 
 use crate::experiment::Member;
+use crate::lineup::Lineup;
 use crate::progress::Progress;
 use crate::run::{Checkpoint, CsvLog, EventLog, RunDirectory, SUMMARY, Saver, Totals};
 use crate::tasks::Tasks;
@@ -28,6 +29,7 @@ pub struct Training<'a, N: Network> {
     pub config: Config,
     pub directory: &'a RunDirectory,
     pub tasks: &'a Tasks<'a>,
+    pub lineup: Lineup<'a>,
     pub member: Option<Member<'a>>,
     pub ppo: Ppo<N>,
     pub totals: Totals,
@@ -62,7 +64,7 @@ impl<N: Network> Training<'_, N> {
         while !self.is_finished() {
             let frames = self.ppo.frames() + per_update;
             let is_due = |every: u64| frames % every < per_update;
-            let validated = is_due(self.config.eval_every) || frames >= self.config.budget();
+            let validated = self.config.validates_at(frames);
             let logged = validated || is_due(self.config.log_every);
             let advanced = self.advance(self.heads_to_diagnose(frames, validated, logged));
             if advanced.is_err() {
@@ -137,10 +139,11 @@ impl<N: Network> Training<'_, N> {
         self.totals.spent += self.ppo.take_time();
         self.totals.episodes += rollout.episodes.len() as u64;
         let mut scores = vec![Score::default(); self.tasks.count()];
-        rollout
-            .episodes
-            .iter()
-            .for_each(|&(env, result)| scores[self.tasks.place_of(env)].merge(Score::of(&[result])));
+        for &(env, result) in &rollout.episodes {
+            let Some(place) = self.lineup.place_of(env) else { continue };
+            scores[place].merge(Score::of(&[result]));
+            self.totals.latest.push(result.success);
+        }
         for (task, score) in scores.into_iter().enumerate().filter(|(_, score)| score.episodes > 0) {
             self.totals.unlogged.0.entry(self.tasks.name(task).into()).or_default().merge(score);
         }
@@ -188,6 +191,8 @@ impl<N: Network> Training<'_, N> {
     fn add_totals(&mut self, metrics: &mut Metrics) {
         let unlogged = std::mem::take(&mut self.totals.unlogged);
         self.add_scores(metrics, "train", &unlogged);
+        metrics
+            .extend(self.totals.latest.success().map(|share| ("train/rolling_success_rate".into(), share)));
         self.count_time();
         let Totals { episodes, seconds, collecting_seconds, learning_seconds, .. } = self.totals;
         let figures = [

@@ -82,6 +82,11 @@ impl EnvSpec {
             {
                 Err("declares a backdrop that is no cell")
             }
+            ObservationSpace::Symbolic(space)
+                if !space.openers.is_empty() && space.vocabulary + 2 * space.openers.len() > 256 =>
+            {
+                Err("declares more than 256 words, with each opener counted three times")
+            }
             _ => Ok(()),
         }
     }

@@ -18,6 +18,8 @@ pub struct SymbolicSpace {
     /// Words are numbered from 1, and below this.
     pub vocabulary: usize,
     pub max_words: usize,
+    /// The words that begin a new phrase of a mission, such as "and" and "then". It may be empty.
+    pub openers: &'static [u8],
     /// For each code, the one that usually surrounds it: floor for a ball, and itself for floor. It affects
     /// only speed and rounding, since a view is summed as patches of backdrop and the few things on them.
     pub backdrops: &'static [u8; 256],

@@ -13,6 +13,7 @@ pub const SPACE: SymbolicSpace = SymbolicSpace {
     parts: [TYPES as usize, COLORS as usize, STATES as usize],
     vocabulary: words::VOCABULARY_SIZE,
     max_words: words::MAX_WORDS,
+    openers: &words::OPENERS,
     backdrops: &BACKDROPS,
 };
 

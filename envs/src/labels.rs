@@ -2,10 +2,10 @@
 
 use auxrl_core::{Kind, LabelSpec};
 
-use crate::cell::{Cell, Thing};
+use crate::cell::{Cell, Color, State, Thing};
 use crate::env::GridEnv;
 use crate::geometry::Heading;
-use crate::mission::Task;
+use crate::mission::{Description, Task};
 use crate::view;
 use crate::world::{Action, Id};
 
@@ -142,10 +142,7 @@ static LABELS: &[Label] = &[
         needs: NOTHING,
         scope: Scope::WithGoal,
         meaning: "The view's cell (7 x column + row) of the nearest object wanted now, or 49 for none",
-        read: |env| {
-            Some(wanted(env).filter_map(|id| in_view(env, id)).min().map_or(view::CELLS, |(_, index)| index)
-                as f32)
-        },
+        read: |env| nearest_cell(env, wanted(env)),
     },
     Label {
         name: "target_seen",
@@ -189,7 +186,80 @@ static LABELS: &[Label] = &[
         meaning: "The share of the grid's cells that have been in view in this episode",
         read: |env| Some(env.seen()?.count() as f32 / (env.world.size.x * env.world.size.y) as f32),
     },
+    Label {
+        name: "task",
+        kind: Kind::Multiclass(5),
+        needs: NOTHING,
+        scope: Scope::BabyAi,
+        meaning: "What the mission asks for now: go to, pick up, open, fetch what is to be put, put it down",
+        read: |env| match env.mission.current().next()? {
+            Task::GoTo(_) => Some(0.0),
+            Task::Pickup(_) => Some(1.0),
+            Task::Open(_) => Some(2.0),
+            put => Some(3.0 + f32::from(put.is_halfway(&env.world))),
+        },
+    },
+    Label {
+        name: "target_color",
+        kind: Kind::Multiclass(7),
+        needs: NOTHING,
+        scope: Scope::BabyAi,
+        meaning: "The colour that the mission names for that task: red, green, blue, purple, yellow, grey, none",
+        read: |env| Some(color_class(description(env)?.color)),
+    },
+    Label {
+        name: "target_type",
+        kind: Kind::Multiclass(5),
+        needs: NOTHING,
+        scope: Scope::BabyAi,
+        meaning: "The type that the mission names for that task: door, key, ball, box, none",
+        read: |env| Some(description(env)?.thing.map_or(4, |thing| thing as u8 - Thing::Door as u8).into()),
+    },
+    Label {
+        name: "locked_color",
+        kind: Kind::Multiclass(7),
+        needs: SEEN,
+        scope: Scope::All,
+        meaning: "The first colour, in the order of `target_color`, of the locked doors that have been in view",
+        read: |env| Some(color_class(locked_color(env)?)),
+    },
+    Label {
+        name: "unlock_cell",
+        kind: Kind::Multiclass(view::CELLS + 1),
+        needs: SEEN,
+        scope: Scope::All,
+        meaning: "The view's cell of the nearest key of that colour or, with one in hand, of its door; 49 for none",
+        read: |env| {
+            let color = locked_color(env)?;
+            let next = color.map(|color| match Cell::new(Thing::Key, color) {
+                key if key == env.world.carried_cell() => Cell::door(color, State::Locked),
+                key => key,
+            });
+            nearest_cell(env, env.world.objects_where(|object| Some(object.cell) == next).iter())
+        },
+    },
 ];
+
+/// That of the next target of the first task to work on.
+fn description(env: &GridEnv) -> Option<Description> {
+    Some(env.mission.current().next()?.next_target(&env.world)?.description)
+}
+
+/// The outer `None` is for an episode that does not keep its seen cells.
+fn locked_color(env: &GridEnv) -> Option<Option<Color>> {
+    let seen = env.seen()?;
+    let locked = env.world.objects.iter().filter(|object| object.cell.state() == State::Locked);
+    let known = locked.filter(|door| door.pos.is_some_and(|pos| seen.contains(pos)));
+    Some(known.map(|door| door.cell.color()).min_by_key(|&color| color as u8))
+}
+
+fn nearest_cell(env: &GridEnv, objects: impl Iterator<Item = Id>) -> Option<f32> {
+    Some(objects.filter_map(|id| in_view(env, id)).min().map_or(view::CELLS, |(_, index)| index) as f32)
+}
+
+fn color_class(color: Option<Color>) -> f32 {
+    color.map_or(6, |color| color as u8).into()
+}
 
 fn wanted(env: &GridEnv) -> impl Iterator<Item = Id> {
     env.mission.current().flat_map(|task| task.wanted(&env.world).iter())
@@ -255,10 +325,15 @@ pub fn class_name(label: &str, class: usize) -> String {
         }
         "expert_action" => listed(&Action::NAMES),
         "target_direction" => listed(&["ahead", "right", "behind", "left"]),
-        "target_cell" if class < view::CELLS => {
+        "task" => listed(&["go to", "pick up", "open", "fetch", "put down"]),
+        "target_color" | "locked_color" => {
+            listed(&["red", "green", "blue", "purple", "yellow", "grey", "none"])
+        }
+        "target_type" => listed(&["door", "key", "ball", "box", "none"]),
+        "target_cell" | "unlock_cell" if class < view::CELLS => {
             Some(format!("({}, {})", class / view::SIDE, class % view::SIDE))
         }
-        "target_cell" => Some("none".into()),
+        "target_cell" | "unlock_cell" => Some("none".into()),
         "steps_to_go" => DISTANCE_BINS.get(class).map(|&least| match DISTANCE_BINS.get(class + 1) {
             Some(next) if next - least == 1 => least.to_string(),
             Some(next) => format!("{least}-{}", next - 1),

@@ -29,6 +29,16 @@ vocabulary! {
 }
 const _: () = assert!(TEXTS.len() < VOCABULARY_SIZE);
 
+/// The words that begin a phrase. A phrase of BabyAI's has one description.
+pub const OPENERS: [u8; 4] =
+    [Word::And.number(), Word::Then.number(), Word::After.number(), Word::Next.number()];
+
+impl Word {
+    const fn number(self) -> u8 {
+        self as u8 + 1
+    }
+}
+
 impl From<Color> for Word {
     fn from(color: Color) -> Self {
         [Self::Red, Self::Green, Self::Blue, Self::Purple, Self::Yellow, Self::Grey][color as usize]
@@ -56,7 +66,7 @@ impl Sentence {
     }
 
     pub fn say(&mut self, words: &[Word]) {
-        self.0.extend(words.iter().map(|&word| word as u8 + 1));
+        self.0.extend(words.iter().map(|word| word.number()));
     }
 
     /// The words, numbered from 1.

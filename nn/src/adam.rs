@@ -7,10 +7,11 @@ use burn::module::Module;
 use serde::{Deserialize, Serialize};
 
 use crate::buffer::Buffer;
+use crate::orthogonal::even_out;
 use crate::publish::Publisher;
 use crate::simd::*;
 use crate::weights::{for_each_parameter, replace_parameters};
-use crate::{Gradients, Matrix, parallel};
+use crate::{Gradients, Matrix, Precision, parallel};
 
 const BETAS: [f32; 2] = [0.9, 0.999];
 /// The numbers in one piece of parallel work. It is fixed, so the threads do not order any sum.
@@ -34,6 +35,10 @@ pub struct Pace {
     pub rate: f32,
     /// Whether its gradient counts in the global norm, and is scaled down with it.
     pub clipped: bool,
+    /// The share of a matrix's weights that each step takes away. Single rows, such as biases, keep theirs.
+    pub decay: f32,
+    /// Where set, a matrix's step is evened out over its directions, by products of this precision.
+    pub even: Option<Precision>,
 }
 
 struct Parameter {
@@ -128,6 +133,7 @@ impl Adam {
         let norm = parallel::map(share(&mut pieces, threads), sum).0.iter().flatten().sum::<f32>().sqrt();
         if norm.is_finite() {
             self.steps += 1;
+
             let [first, second] = BETAS.map(|beta| (1.0 - f64::from(beta).powf(self.steps as f64)) as f32);
             let clip = (max_norm / (norm + 1e-6)).min(1.0);
             let scales =
@@ -136,10 +142,26 @@ impl Adam {
                 pieces.iter_mut().for_each(|piece| descend(scales, piece))
             });
         }
-        let mut results = Vec::new();
-        for Parameter { name, weights, moments, shards, result, .. } in parameters {
+        let (mut results, mut matrices) = (Vec::new(), Vec::new());
+        for Parameter { name, weights, moments, shards, result, pace } in parameters {
             self.moments.insert(name, moments);
-            results.push(if norm.is_finite() && !shards.is_empty() { result } else { weights });
+            let has_moved = norm.is_finite() && !shards.is_empty();
+            if has_moved && weights.rows() > 1 && (pace.decay > 0.0 || pace.even.is_some()) {
+                matrices.push((results.len(), weights.clone(), result, pace));
+                results.push(weights);
+            } else {
+                results.push(if has_moved { result } else { weights });
+            }
+        }
+        if !matrices.is_empty() {
+            let finish = |(index, weights, stepped, pace): (usize, Matrix, Matrix, Pace)| {
+                let mut step = stepped.combined(1.0, &weights, -1.0);
+                if let Some(precision) = pace.even {
+                    step = even_out(step, precision);
+                }
+                (index, step.combined(1.0, &weights, 1.0 - pace.decay))
+            };
+            parallel::map(matrices, finish).0.into_iter().for_each(|(index, result)| results[index] = result);
         }
         replace_parameters(module, results);
         if norm.is_finite() { Ok(norm) } else { Err(NotFinite("gradient")) }
@@ -178,7 +200,7 @@ vectorized! {
         let Piece { start, weights, pace, mean, square, total, result, .. } = piece;
         let (total, publisher) = (total.take().expect("the shards have been summed"), Publisher::new(result, MAX_LANES));
         let total = &*total;
-let clip = if pace.clipped { scales.clip } else { 1.0 };
+        let clip = if pace.clipped { scales.clip } else { 1.0 };
         let (weights, rate, zero) = (&weights[*start..], pace.rate * scales.rate, splat(simd, 0.0));
         for_lanes!(simd, result.len(), |at| {
             let gradient = at.load(total) * clip;
@@ -191,4 +213,28 @@ let clip = if pace.clipped { scales.clip } else { 1.0 };
             publisher.store::<S>(&mut result[at.start..], at.load(weights) - change);
         });
     }
+}
+
+#[test]
+fn a_matrix_decays_and_its_step_is_evened_out_while_a_bias_gets_neither() {
+    use crate::fused::testing::assert_close;
+
+    let stepped = |decay: f32, even: Option<Precision>| {
+        let mut layer = crate::Linear::new(3, 2, 1.0, &mut auxrl_core::seeds::stream(0, "test", &[]));
+        layer.weight = crate::init::parameter(crate::init::constant(3, 2, 2.0));
+        let gradients =
+            [Matrix::new(vec![1.0, 2.0, 3.0, 4.0, 5.0, -6.0], 3, 2), Matrix::new(vec![1.0, -1.0], 1, 2)];
+        let shard = Gradients { loss: 0.0, parameters: gradients.map(Some).into() };
+        Adam::new(1e-9)
+            .step(&mut layer, vec![shard], |_| Pace { rate: 0.5, clipped: false, decay, even }, 1.0)
+            .unwrap();
+        assert_close(&Matrix::of(layer.bias.val()), &Matrix::new(vec![-0.5, 0.5], 1, 2), 1e-5, "the bias");
+        Matrix::of(layer.weight.val())
+    };
+    // Adam's first step is the rate, against the gradient's sign.
+    let (step, kept) =
+        (Matrix::new(vec![-0.5, -0.5, -0.5, -0.5, -0.5, 0.5], 3, 2), crate::init::constant(3, 2, 1.5));
+    assert_close(&stepped(0.25, None), &step.clone().combined(1.0, &kept, 1.0), 1e-5, "decayed");
+    let even = even_out(step, Precision::F32).combined(1.0, &kept, 1.0);
+    assert_close(&stepped(0.25, Some(Precision::F32)), &even, 1e-4, "evened out");
 }

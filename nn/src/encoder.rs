@@ -1,38 +1,33 @@
 //! From observations to one row of numbers for each frame.
 
-use auxrl_core::ObservationSpace;
 use auxrl_core::seeds::Stream;
+use auxrl_core::{ObservationSpace, Observations};
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 
-use crate::distinct::distinct;
-use crate::fused::Fused;
-use crate::mission::MissionEncoder;
+use crate::cues::{CueRows, Cues};
+use crate::distinct::{Spread, distinct};
+use crate::fused::{Fused, Sum};
+use crate::mission::{MISSION_WIDTH, MissionEncoder};
 use crate::norm::NormRelu;
 use crate::view::{self, CELL_WIDTH, PART_WIDTH};
-use crate::{CoreKind, Linear, Matrix, NetworkConfig, Sequences, init};
+use crate::{Linear, Matrix, MissionKind, NetworkConfig, Sequences, init};
 
 #[derive(Module, Debug)]
 pub struct Encoder {
     symbols: Option<SymbolEmbedding>,
     linear: Linear,
-    last_action: Option<LastAction>,
+    /// Stored weights know the cues by the name of the first.
+    last_action: Option<Cues>,
     norm: NormRelu,
-}
-
-/// Tells the network what the agent last did. Without that, it cannot know that an action changed nothing,
-/// and its most likely action gets stuck.
-#[derive(Module, Debug)]
-struct LastAction {
-    /// A row for the start of an episode, and then one for each action.
-    embedding: Param<Tensor<2>>,
 }
 
 /// The mission scales and shifts an embedding of each cell, which is then projected to a few numbers.
 #[derive(Module, Debug)]
 struct SymbolEmbedding {
     parts: Param<Tensor<2>>,
-    mission: MissionEncoder,
+    /// `None` where the mission is read elsewhere.
+    mission: Option<MissionEncoder>,
     cell: Linear,
     #[module(skip)]
     object_gain: f32,
@@ -46,7 +41,7 @@ impl Encoder {
         }
     }
 
-    pub fn new(config: &NetworkConfig, space: ObservationSpace, actions: usize, stream: &mut Stream) -> Self {
+    pub fn new(config: &NetworkConfig, space: ObservationSpace, cues: CueRows, stream: &mut Stream) -> Self {
         let NetworkConfig { width, mission, precision, .. } = *config;
         let mut linear = Linear::new(Self::inputs(space), width, 1.4, stream);
         let symbols = match space {
@@ -59,28 +54,53 @@ impl Encoder {
                 linear.precision = precision;
                 Some(SymbolEmbedding {
                     parts: init::parameter(init::normal(space.parts.iter().sum(), PART_WIDTH, 0.6, stream)),
-                    mission: MissionEncoder::new(mission, space, stream),
+                    mission: (mission != MissionKind::Phrases)
+                        .then(|| MissionEncoder::new(mission, space, stream)),
                     object_gain: config.object_gain,
                     cell: Linear { precision, ..Linear::new(PART_WIDTH, CELL_WIDTH, 1.4, stream) },
                 })
             }
         };
-        // The last action is a memory of one step, so a network without memory goes without it.
-        let last_action = (config.last_action && config.core != CoreKind::None).then(|| LastAction {
-            embedding: init::parameter(init::normal(actions + 1, width, 0.1, stream)),
-        });
-        Self { symbols, linear, last_action, norm: NormRelu::new(width) }
+        Self { symbols, linear, last_action: Cues::new(cues, width, stream), norm: NormRelu::new(width) }
     }
 
-    /// Gives a row for each distinct input, and the row of each frame.
-    pub fn forward(&self, Sequences { observations, last_actions, .. }: Sequences) -> (Tensor<2>, Vec<u32>) {
+    /// Gives a row for each distinct input, and the row of each frame. `more` has a row to add for each frame.
+    pub fn forward(&self, input: Sequences, more: Option<Tensor<2>>) -> (Tensor<2>, Vec<u32>) {
+        let (sums, views) = self.observe(input.observations);
+        let frames = || (0..views.len() as u32).collect();
+        let (offsets, places) = match (self.last_action.as_ref().map(|cues| cues.forward(input)), more) {
+            (Some(cues), None) => cues,
+            (None, Some(more)) => (more, frames()),
+            (Some((cues, places)), Some(more)) => {
+                (Sum.apply([more, Spread(places).apply([cues]).value]).value, frames())
+            }
+            (None, None) => {
+                let [rows, width] = sums.dims();
+                let nothing = Matrix::zeros(1, width).into_tensor(&sums.device());
+                return (
+                    self.norm.forward(sums, nothing, (0..rows as u32).map(|row| [row, 0]).collect()),
+                    views,
+                );
+            }
+        };
+        let (rows, places) = distinct(views.into_iter().zip(places));
+        (self.norm.forward(sums, offsets, rows.into_iter().map(Into::into).collect()), places)
+    }
+
+    /// Gives a row for each distinct observation, and the row of each frame.
+    fn observe(&self, observations: &Observations) -> (Tensor<2>, Vec<u32>) {
         let Linear { weight, bias, precision } = &self.linear;
-        let (sums, views) = match (&self.symbols, observations.space()) {
+        match (&self.symbols, observations.space()) {
             (Some(embedding), ObservationSpace::Symbolic(space)) => {
-                let (symbols, views) = distinct(observations.symbol_rows());
+                let read = space.cells() + if embedding.mission.is_some() { space.max_words } else { 0 };
+                let (symbols, views) = distinct(observations.symbol_rows().map(|row| &row[..read]));
                 let (missions, modulate, layer) =
                     view::index(&symbols, space, embedding.object_gain, *precision);
-                let pairs = modulate.apply([embedding.parts.val(), embedding.mission.forward(&missions)]);
+                let missions = match &embedding.mission {
+                    Some(encoder) => encoder.forward(&missions),
+                    None => Matrix::zeros(1, MISSION_WIDTH).into_tensor(&weight.device()),
+                };
+                let pairs = modulate.apply([embedding.parts.val(), missions]);
                 (layer.apply([embedding.cell.forward(pairs.value), weight.val(), bias.val()]).value, views)
             }
             (_, space) => {
@@ -89,14 +109,6 @@ impl Encoder {
                 let sums = self.linear.forward(numbers.into_tensor(&weight.device()));
                 (sums, (0..observations.rows() as u32).collect())
             }
-        };
-        let Some(LastAction { embedding }) = &self.last_action else {
-            let [rows, width] = sums.dims();
-            let nothing = Matrix::zeros(1, width).into_tensor(&weight.device());
-            return (self.norm.forward(sums, nothing, (0..rows as u32).map(|row| [row, 0]).collect()), views);
-        };
-        let offsets = last_actions.iter().map(|action| action.map_or(0, |action| action + 1));
-        let (rows, places) = distinct(views.into_iter().zip(offsets));
-        (self.norm.forward(sums, embedding.val(), rows.into_iter().map(Into::into).collect()), places)
+        }
     }
 }

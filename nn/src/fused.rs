@@ -83,6 +83,25 @@ pub fn join_columns(parts: Vec<Tensor<2>>) -> Tensor<2> {
     joined.into_tensor(&Device::flex())
 }
 
+/// The sum of two tensors of one shape.
+pub(crate) struct Sum;
+
+impl Fused<2> for Sum {
+    fn plain(&self, [first, second]: [Tensor<2>; 2]) -> Output<Tensor<2>> {
+        (first + second).into()
+    }
+
+    fn forward(&mut self, [first, second]: &[Matrix; 2]) -> Output<Matrix> {
+        let mut sum = first.clone();
+        sum.add(second);
+        sum.into()
+    }
+
+    fn backward(&self, _: &[Matrix; 2], _: &Matrix, gradient: Matrix) -> [Option<Matrix>; 2] {
+        [gradient.clone(), gradient].map(Some)
+    }
+}
+
 /// Row numbers, for a plain definition to select by.
 pub(crate) fn indices(values: impl Iterator<Item = u32>, device: &Device) -> Tensor<1, Int> {
     let values: Vec<i64> = values.map(i64::from).collect();
@@ -137,11 +156,8 @@ impl Fused<1> for KnownLoss {
     }
 
     fn backward(&self, _: &[Matrix; 1], _: &Matrix, gradient: Matrix) -> [Option<Matrix>; 1] {
-        let (mut scaled, factor) = (self.gradient.clone(), gradient.values()[0]);
-        if factor != 1.0 {
-            scaled.values_mut().iter_mut().for_each(|value| *value *= factor);
-        }
-        [Some(scaled)]
+        let (known, factor) = (self.gradient.clone(), gradient.values()[0]);
+        [Some(if factor == 1.0 { known } else { known.scaled(factor) })]
     }
 }
 
@@ -216,6 +232,11 @@ pub(crate) mod testing {
                 assert_close(got, want, tolerance, &format!("result {index}"));
             }
         });
+    }
+
+    #[test]
+    fn a_sum_matches_its_definition() {
+        assert_matches_plain(|| Sum, [[3, 7]; 2], 2);
     }
 
     #[test]

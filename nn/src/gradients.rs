@@ -100,22 +100,28 @@ fn the_tape_gives_the_gradients_of_the_graph_bit_for_bit() {
 
     use crate::{CoreKind, MissionKind, Network, NetworkConfig, Precision, Sequences, fused, init};
 
-    let backdrops = &SymbolicSpace::NO_BACKDROPS;
-    let symbolic = SymbolicSpace { shape: [1, 2], parts: [2, 1, 2], vocabulary: 3, max_words: 2, backdrops };
+    let symbolic = SymbolicSpace {
+        shape: [1, 2],
+        parts: [2, 1, 2],
+        vocabulary: 3,
+        max_words: 2,
+        openers: &[2],
+        backdrops: &[0; 256],
+    };
     let spaces = [ObservationSpace::Vector(2), ObservationSpace::Symbolic(symbolic)];
     let cores = [CoreKind::MinGru, CoreKind::Gru, CoreKind::Lstm, CoreKind::None];
-    for (space, core, plain) in spaces
-        .into_iter()
-        .flat_map(|space| cores.map(|core| [(space, core, true), (space, core, false)]))
-        .flatten()
-    {
-        let mission = if plain { MissionKind::Bag } else { MissionKind::Ordered };
+    let missions = [MissionKind::Bag, MissionKind::Ordered, MissionKind::Phrases];
+    let cases =
+        spaces.into_iter().flat_map(|space| cores.map(|core| missions.map(|mission| (space, core, mission))));
+    for (space, core, mission) in cases.flatten() {
         let config = NetworkConfig {
             width: 20,
             core,
             mission,
             object_gain: 2.0,
-            last_action: !plain,
+            last_action: mission != MissionKind::Bag,
+            repeat_penalty: f32::from(mission == MissionKind::Phrases),
+            glance: mission == MissionKind::Phrases,
             precision: Precision::Auto,
         };
         let stream = &mut auxrl_core::seeds::stream(0, "test", &[]);
@@ -124,13 +130,16 @@ fn the_tape_gives_the_gradients_of_the_graph_bit_for_bit() {
         for (row, cells) in [[0, 1], [3, 1], [0, 1], [2, 2]].iter().enumerate() {
             let observation = match space {
                 ObservationSpace::Vector(_) => Observation::Vector(cells.map(f32::from).into()),
-                ObservationSpace::Symbolic(_) => Observation::Symbolic { cells, mission: &[1, 2] },
+                ObservationSpace::Symbolic(_) => {
+                    Observation::Symbolic { cells, mission: &[1, 2][..1 + usize::from(row != 2)] }
+                }
             };
             observations.set(row, observation).unwrap();
         }
         let input = Sequences {
             observations: &observations,
             last_actions: &[Some(1), Some(0), None, Some(1)],
+            repeats: &[0, 1, 0, 0, 0, 0, 5, 2],
             steps: 2,
         };
         let (memory, pulls) = (

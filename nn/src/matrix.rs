@@ -117,6 +117,11 @@ impl Matrix {
         selected
     }
 
+    /// The same values, in rows of this length.
+    pub(crate) fn reshaped(self, columns: usize) -> Self {
+        Self { rows: self.rows * self.columns / columns, columns, storage: self.storage }
+    }
+
     pub fn transposed(&self) -> Self {
         let mut transposed = Self::stale(self.columns, self.rows);
         transpose_into(self.values(), self.rows, self.columns, transposed.values_mut());
@@ -124,7 +129,18 @@ impl Matrix {
     }
 
     pub(crate) fn add(&mut self, other: &Self) {
-        add(self.values_mut(), other.values());
+        combine(self.values_mut(), 1.0, other.values(), 1.0);
+    }
+
+    pub(crate) fn scaled(mut self, factor: f32) -> Self {
+        self.values_mut().iter_mut().for_each(|value| *value *= factor);
+        self
+    }
+
+    /// `factor` times this, plus `other_factor` times `other`.
+    pub(crate) fn combined(mut self, factor: f32, other: &Self, other_factor: f32) -> Self {
+        combine(self.values_mut(), factor, other.values(), other_factor);
+        self
     }
 
     pub(crate) fn dot(&self, other: &Self) -> f32 {
@@ -187,8 +203,8 @@ impl Matrix {
 }
 
 vectorized! {
-    fn add<simd>(total: &mut [f32], values: &[f32]) {
-        for_lanes!(simd, total.len(), |at| { at.add_to(total, at.load(values)) });
+    fn combine<simd>(total: &mut [f32], factor: f32, other: &[f32], other_factor: f32) {
+        for_lanes!(simd, total.len(), |at| { at.store(total, at.load(total) * factor + at.load(other) * other_factor) });
     }
 }
 

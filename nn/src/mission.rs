@@ -11,7 +11,7 @@ use crate::view::PART_WIDTH;
 use crate::{Matrix, init};
 
 /// A scale and a shift for each number of a cell's embedding.
-const MISSION_WIDTH: usize = 2 * PART_WIDTH;
+pub const MISSION_WIDTH: usize = 2 * PART_WIDTH;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MissionKind {
@@ -19,6 +19,13 @@ pub enum MissionKind {
     Ordered,
     /// The plain sum, which cannot tell "put A next to B" from "put B next to A".
     Bag,
+    /// Each phrase is followed by itself, and attention picks among them.
+    Phrases,
+}
+
+/// A mission's words, which end at the first 0.
+pub fn spoken(words: &[u8]) -> &[u8] {
+    &words[..words.iter().position(|&word| word == 0).unwrap_or(words.len())]
 }
 
 #[derive(Module, Debug)]
@@ -35,10 +42,9 @@ impl MissionEncoder {
         Self { words, positions }
     }
 
-    /// One row for each mission. A mission's words end at the first 0.
+    /// One row for each mission.
     pub fn forward(&self, missions: &[&[u8]]) -> Tensor<2> {
-        let length = |words: &[u8]| words.iter().position(|&word| word == 0).unwrap_or(words.len());
-        let longest = missions.iter().map(|words| length(words)).fold(1, usize::max);
+        let longest = missions.iter().map(|words| spoken(words).len()).fold(1, usize::max);
         let mut words = Vec::with_capacity(missions.len() * longest);
         missions.iter().for_each(|mission| words.extend_from_slice(&mission[..longest]));
         let positions = match &self.positions {
@@ -123,8 +129,14 @@ mod tests {
 
     #[test]
     fn only_the_ordered_encoder_knows_word_order() {
-        let space =
-            SymbolicSpace { shape: [1, 1], parts: [1; 3], vocabulary: 4, max_words: 3, backdrops: &[0; 256] };
+        let space = SymbolicSpace {
+            shape: [1, 1],
+            parts: [1; 3],
+            vocabulary: 4,
+            max_words: 3,
+            openers: &[],
+            backdrops: &[0; 256],
+        };
         for (kind, differ) in [(MissionKind::Ordered, true), (MissionKind::Bag, false)] {
             let encoder = MissionEncoder::new(kind, space, &mut auxrl_core::seeds::stream(0, "test", &[]));
             let encoded = Matrix::of(encoder.forward(&[&[1, 2, 0], &[2, 1, 0]]));

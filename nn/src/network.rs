@@ -4,10 +4,13 @@ use burn::module::{Module, ModuleDisplay};
 use burn::tensor::Tensor;
 
 use crate::cores::{Core, CoreKind};
+use crate::cues::CueRows;
 use crate::distinct::Spread;
 use crate::encoder::Encoder;
-use crate::fused::Fused;
-use crate::{Linear, MissionKind, Precision};
+use crate::fused::{Fused, join_columns};
+use crate::glance::Glance;
+use crate::phrases::PhraseReader;
+use crate::{Linear, Matrix, MissionKind, Precision};
 
 /// Sequences of equal length, one after another.
 #[derive(Clone, Copy)]
@@ -15,6 +18,8 @@ pub struct Sequences<'a> {
     pub observations: &'a Observations,
     /// For each frame, the action that led to it. `None` starts an episode, and memory must be cleared there.
     pub last_actions: &'a [Option<u32>],
+    /// For each frame, its [`crate::Repeats::counts`]. Empty without a [`Network::repeat_penalty`].
+    pub repeats: &'a [u8],
     pub steps: usize,
 }
 
@@ -35,6 +40,12 @@ pub trait Network: Module + ModuleDisplay + Sync {
         false
     }
 
+    /// Where set, the agent counts the actions that it has taken on each observation of an episode. The network is
+    /// given the counts, and the policy a [`crate::RepeatPenalty`] that starts at this size.
+    fn repeat_penalty(&self) -> Option<f32> {
+        None
+    }
+
     /// That of the layers that read the features.
     fn precision(&self) -> Precision {
         Precision::F32
@@ -53,31 +64,78 @@ pub struct NetworkConfig {
     /// Scales the embeddings of cells that are not their own backdrop.
     pub object_gain: f32,
     pub last_action: bool,
+    /// See [`Network::repeat_penalty`]. 0 counts nothing.
+    pub repeat_penalty: f32,
+    /// Whether the memory takes a second look at the things in view.
+    pub glance: bool,
     pub precision: Precision,
 }
 
 impl NetworkConfig {
     pub fn init(&self, space: ObservationSpace, actions: usize, stream: &mut Stream) -> StandardNetwork {
+        let Self { width, precision, .. } = *self;
+        let symbolic = if let ObservationSpace::Symbolic(space) = space { Some(space) } else { None };
+        let repeat_penalty = Some(self.repeat_penalty).filter(|&size| size > 0.0 && self.has_memory());
+        let cues = CueRows::new(actions, self.last_action && self.has_memory(), repeat_penalty.is_some(), 0);
+        let glance = symbolic.filter(|_| self.glance && self.has_memory());
+        let glance = glance.map(|space| Glance::new(space, width, precision, stream));
+        let (thought, phrases) = (
+            width + glance.as_ref().map_or(0, Glance::outputs),
+            symbolic.filter(|_| self.mission == MissionKind::Phrases),
+        );
         StandardNetwork {
-            encoder: Encoder::new(self, space, actions, stream),
-            hidden: Linear { precision: self.precision, ..Linear::new(self.width, self.width, 1.4, stream) },
-            core: Core::new(self.core, self.width, self.precision, stream),
+            encoder: Encoder::new(self, space, cues, stream),
+            hidden: Linear { precision, ..Linear::new(thought, width, 1.4, stream) },
+            core: Core::new(self.core, width, precision, stream),
+            phrases: phrases.map(|space| PhraseReader::new(self, space, actions, stream)),
+            glance,
+            repeat_penalty,
         }
+    }
+
+    /// The last action and the counts of repeats are memories too, so a network without a core goes without them.
+    pub(crate) fn has_memory(&self) -> bool {
+        self.core != CoreKind::None
     }
 
     /// Upper estimates of the numbers in the weights, and in one frame's activations and their gradients.
     pub fn footprint(&self, space: ObservationSpace) -> (f64, f64) {
         let (inputs, width) = (Encoder::inputs(space) as f64, self.width as f64);
-        ((inputs + 9.0 * width) * width, 3.0 * inputs + 28.0 * width)
+        // The phrases' network is half as wide, and runs up to eight times.
+        let [weights, passes] = if self.mission == MissionKind::Phrases { [1.5, 5.0] } else { [1.0; 2] };
+        (weights * (inputs + 9.0 * width) * width, passes * (3.0 * inputs + 28.0 * width))
     }
 }
 
-/// An encoder, a recurrent core with a skip connection, and one hidden layer.
+/// An encoder, a recurrent core with a skip connection, and one hidden layer. The phrases feed the encoder, and the
+/// glance the hidden layer.
 #[derive(Module, Debug)]
 pub struct StandardNetwork {
     encoder: Encoder,
     core: Option<Core>,
     hidden: Linear,
+    glance: Option<Glance>,
+    phrases: Option<PhraseReader>,
+    #[module(skip)]
+    repeat_penalty: Option<f32>,
+}
+
+impl StandardNetwork {
+    /// `more` is added to what the encoder sees of each frame.
+    fn think(&self, input: Sequences, more: Option<Tensor<2>>, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
+        let (encoded, rows) = self.encoder.forward(input, more);
+        let Some(core) = &self.core else {
+            return (Spread(rows).apply([self.hidden.forward_relu(encoded)]).value, memory);
+        };
+        let (remembered, memory) = core.forward(encoded, rows, input, memory);
+        let thought = match &self.glance {
+            Some(glance) => {
+                join_columns(vec![remembered.clone(), glance.forward(remembered, input.observations)])
+            }
+            None => remembered,
+        };
+        (self.hidden.forward_relu(thought), memory)
+    }
 }
 
 impl Network for StandardNetwork {
@@ -89,6 +147,11 @@ impl Network for StandardNetwork {
 
     fn memory_size(&self) -> usize {
         self.core.as_ref().map_or(0, Core::memory_size)
+            + self.phrases.as_ref().map_or(0, PhraseReader::memory_size)
+    }
+
+    fn repeat_penalty(&self) -> Option<f32> {
+        self.repeat_penalty
     }
 
     fn precision(&self) -> Precision {
@@ -96,15 +159,20 @@ impl Network for StandardNetwork {
     }
 
     fn is_embedding(name: &str) -> bool {
-        name.starts_with("encoder.symbols.") || name.starts_with("encoder.last_action.")
+        name.contains("encoder.symbols.") || name.contains("encoder.last_action.")
     }
 
     fn forward(&self, input: Sequences, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
-        let (encoded, rows) = self.encoder.forward(input);
-        let Some(core) = &self.core else {
-            return (Spread(rows).apply([self.hidden.forward_relu(encoded)]).value, memory);
-        };
-        let (remembered, memory) = core.forward(encoded, rows, input, memory);
-        (self.hidden.forward_relu(remembered), memory)
+        let Some(phrases) = &self.phrases else { return self.think(input, None, memory) };
+        if self.core.is_none() {
+            return self.think(input, Some(phrases.forward(input, Matrix::zeros(0, 0)).0), memory);
+        }
+        let (device, sizes) =
+            (memory.device(), [self.memory_size() - phrases.memory_size(), phrases.memory_size()]);
+        let [own, theirs] =
+            Matrix::of(memory).split_columns(sizes.into_iter()).try_into().expect("two parts");
+        let (attended, theirs) = phrases.forward(input, theirs);
+        let (features, own) = self.think(input, Some(attended), own.into_tensor(&device));
+        (features, Matrix::side_by_side(&[Matrix::of(own), theirs]).into_tensor(&device))
     }
 }

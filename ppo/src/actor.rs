@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use auxrl_aux::{ExtraInfoCollector, HeadSpecs, LabelSource};
+use auxrl_aux::{ExtraInfoCollector, LabelSource};
 use auxrl_core::{Env, EnvSpec, Observations, Value, seeds};
 use auxrl_nn::{Matrix, Network, Softmax};
 use rand::RngExt;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::episode::{Episode, Sight};
 use crate::time::{Stopwatch, TimeSpent};
-use crate::{Agent, Frame, PpoConfig, PpoError, Rollout};
+use crate::{Agent, EXPERT_LABEL, Frame, PpoConfig, PpoError, Rollout};
 
 pub struct Actor {
     spec: EnvSpec,
@@ -33,25 +33,25 @@ pub struct EnvState {
 }
 
 impl Actor {
-    pub fn new(
+    pub fn new<N: Network>(
         make_env: impl Fn(usize) -> Box<dyn Env>,
         envs: Range<usize>,
-        heads: &HeadSpecs,
-        memory_size: usize,
+        agent: &Agent<N>,
         config: &PpoConfig,
     ) -> Self {
-        let labels: Vec<&str> = heads.iter().map(|head| head.name.as_str()).collect();
+        let (heads, expert) = (agent.aux.specs(), (config.imitate > 0.0).then_some(EXPERT_LABEL));
+        let labels: Vec<&str> = heads.iter().map(|head| head.name.as_str()).chain(expert).collect();
         let start = |number: usize| {
             let mut env = make_env(number);
             env.want_labels(&labels);
-            Episode::new(env, seeds::training_episode(config.seed, number, 0))
+            Episode::new(env, seeds::training_episode(config.seed, number, 0), agent.repeats())
         };
         let episodes: Vec<Episode> = envs.clone().map(start).collect();
         Self {
             spec: episodes[0].env.spec(),
             config: *config,
             finished: vec![0; envs.len()],
-            memory: Matrix::zeros(envs.len(), memory_size),
+            memory: Matrix::zeros(envs.len(), agent.network.memory_size()),
             collector: ExtraInfoCollector::new(heads, config.steps, envs.len()).numbered_from(envs.start),
             envs,
             episodes,
@@ -72,6 +72,9 @@ impl Actor {
         let mut observations = Observations::zeros(self.spec.observation, rows);
         let (mut last_actions, mut frames, mut episodes) =
             (vec![None; rows], vec![Frame::default(); rows], Vec::new());
+        let cap = self.config.cap_at(update);
+        let counted = if agent.repeat_penalty.is_some() { actions } else { 0 };
+        let mut repeats = vec![0; rows * counted];
         let (mut watch, mut time) = (Stopwatch::start(), TimeSpent::default());
         for step in 0..steps {
             let sight = Sight::of(self.episodes.iter(), self.spec.observation)?;
@@ -86,6 +89,8 @@ impl Actor {
                 let (row, action) = (env * steps + step, action as usize);
                 observations.copy_from(row, &sight.observations, env..env + 1);
                 last_actions[row] = sight.last_actions[env];
+                repeats[row * counted..][..counted]
+                    .copy_from_slice(&sight.repeats[env * counted..][..counted]);
                 let log_probability = logits[action * count + env] - policy.log_normalizers()[env];
                 frames[row] = Frame { action, log_probability, value: values[env], ..Frame::default() };
             }
@@ -95,17 +100,20 @@ impl Actor {
                 Some(predictions) => self.collector.record(step, &Labels(&self.episodes), &predictions)?,
                 None => self.collector.record_labels(step, &Labels(&self.episodes))?,
             }
+            for (env, episode) in self.episodes.iter().enumerate().filter(|_| self.config.imitate > 0.0) {
+                frames[env * steps + step].advice = episode.advice(actions)?;
+            }
             time.labels += watch.lap();
 
             let (mut ended, mut cut) = (Vec::new(), Vec::new());
             for (env, episode) in self.episodes.iter_mut().enumerate() {
                 let frame = &mut frames[env * steps + step];
                 let result = episode.step(frame.action)?;
-                (frame.reward, frame.ends_episode) = (result.reward, result.ends_episode());
-                ended.extend(result.ends_episode().then_some(env));
-                cut.extend(
-                    (result.truncated && !result.terminated && !self.spec.limit_ends_task).then_some(env),
-                );
+                let capped = !result.ends_episode() && episode.actions.len() >= cap;
+                let timed_out = result.truncated && !result.terminated && !self.spec.limit_ends_task;
+                (frame.reward, frame.ends_episode) = (result.reward, result.ends_episode() || capped);
+                ended.extend(frame.ends_episode.then_some(env));
+                cut.extend((capped || timed_out).then_some(env));
             }
             time.stepping += watch.lap();
             self.collector.record_after(step, &Labels(&self.episodes))?;
@@ -123,8 +131,16 @@ impl Actor {
         time.stepping += watch.lap();
         self.collector.deal_as(self.config.seed, update);
         let labels = self.collector.finish()?;
-        let mut rollout =
-            Rollout { steps, observations, last_actions, memory: first_memory, frames, labels, episodes };
+        let mut rollout = Rollout {
+            steps,
+            observations,
+            last_actions,
+            repeats,
+            memory: first_memory,
+            frames,
+            labels,
+            episodes,
+        };
         let all: Vec<usize> = (0..count).collect();
         rollout.estimate_advantages(self.values(agent, &all)?.into_iter(), &self.config);
         Ok((rollout, time))

@@ -1,10 +1,10 @@
 use auxrl_aux::{HeadSpecs, Heads};
 use auxrl_core::seeds;
-use auxrl_nn::{Linear, Matrix, Network, Pace, Sequences, Weights};
+use auxrl_nn::{Linear, Matrix, Network, Pace, RepeatPenalty, Repeats, Sequences, Weights};
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
 
-use crate::PpoConfig;
+use crate::{Optimizer, PpoConfig};
 
 /// A network, with the policy, the value and the auxiliary heads on its features.
 #[derive(Module, Debug)]
@@ -13,6 +13,7 @@ pub struct Agent<N: Module> {
     /// A logit for each action, and then the value.
     pub actor_critic: Linear,
     pub aux: Heads,
+    pub repeat_penalty: Option<RepeatPenalty>,
 }
 
 pub(crate) struct Forward {
@@ -28,11 +29,17 @@ impl<N: Network> Agent<N> {
         let actor_critic =
             Linear { precision: network.precision(), ..Linear::new(features, actions + 1, 0.01, stream) };
         let aux = Heads::new(heads, features, seed).with_precision(network.precision());
-        Self { network, actor_critic, aux }.valid()
+        let repeat_penalty = network.repeat_penalty().map(|size| RepeatPenalty::new(actions, size));
+        Self { network, actor_critic, aux, repeat_penalty }.valid()
     }
 
     pub fn actions(&self) -> usize {
         self.actor_critic.outputs() - 1
+    }
+
+    /// For one environment.
+    pub(crate) fn repeats(&self) -> Repeats {
+        Repeats::new(if self.repeat_penalty.is_some() { self.actions() } else { 0 })
     }
 
     /// The number of actions of the agent that these weights are from.
@@ -43,14 +50,17 @@ impl<N: Network> Agent<N> {
     /// How the parameter with each name is stepped, at this learning rate.
     pub(crate) fn pace(&self, rate: f32, config: &PpoConfig) -> impl Fn(&str) -> Pace + use<N> {
         let (config, heads) = (*config, self.aux.clone());
+        let even = (config.optimizer == Optimizer::Muon).then_some(self.network.precision());
         move |name| {
-            let (scale, clipped) = match name.split_once('.') {
-                Some(("network", name)) if N::is_embedding(name) => (config.embedding_lr_scale, true),
-                Some(("actor_critic", _)) => (config.policy_lr_scale, true),
-                Some(("aux", name)) => (config.head_lr_scale, !heads.is_detached(name)),
-                _ => (1.0, true),
-            };
-            Pace { rate: rate * scale, clipped }
+            let scaled = |scale: f32| Pace { rate: rate * scale, clipped: true, decay: 0.0, even: None };
+            match name.split_once('.') {
+                Some(("network", name)) if N::is_embedding(name) => scaled(config.embedding_lr_scale),
+                Some(("actor_critic", _)) => scaled(config.policy_lr_scale),
+                Some(("aux", name)) => {
+                    Pace { clipped: !heads.is_detached(name), ..scaled(config.head_lr_scale) }
+                }
+                _ => Pace { decay: rate * config.weight_decay, even, ..scaled(1.0) },
+            }
         }
     }
 
@@ -60,6 +70,10 @@ impl<N: Network> Agent<N> {
 
     pub(crate) fn forward(&self, input: Sequences, memory: &Matrix) -> Forward {
         let (features, memory) = self.network.forward(input, memory.clone().into_tensor(&self.device()));
-        Forward { actor_critic: self.actor_critic.forward(features.clone()), features, memory }
+        let mut actor_critic = self.actor_critic.forward(features.clone());
+        if let Some(penalty) = &self.repeat_penalty {
+            actor_critic = penalty.forward(actor_critic, input.repeats);
+        }
+        Forward { actor_critic, features, memory }
     }
 }

@@ -1,11 +1,25 @@
 use crate::PpoError;
 
+/// The label that `imitate` reads: the number of the action that an expert advises.
+pub const EXPERT_LABEL: &str = "expert_action";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Optimizer {
+    Adam,
+    /// Adam, with the step of each of the network's matrices evened out over its directions.
+    Muon,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PpoConfig {
     pub seed: u64,
     pub envs: usize,
     /// The length of a rollout, and of the sequences that gradients flow through.
     pub steps: usize,
+    /// Episodes are cut after this many steps, and after `episode_cap_growth` more for each million frames so far.
+    /// A lost agent's long episodes teach little.
+    pub episode_cap: Option<usize>,
+    pub episode_cap_growth: usize,
     pub epochs: usize,
     /// A minibatch is some of the environments' whole sequences.
     pub minibatches: usize,
@@ -14,7 +28,10 @@ pub struct PpoConfig {
     /// The first learning rate, which falls linearly to `lr_final` times that.
     pub lr: f32,
     pub lr_final: f32,
+    pub optimizer: Optimizer,
     pub adam_epsilon: f32,
+    /// Times the learning rate, the share of the network's matrices that each step takes away. Embeddings keep theirs.
+    pub weight_decay: f32,
     pub discount: f32,
     pub gae_lambda: f32,
     pub clip: f32,
@@ -23,6 +40,10 @@ pub struct PpoConfig {
     /// A further weight, which fades over the run and counts only while outcomes are hard to predict. It keeps
     /// an agent that wins by luck exploring, and spares a policy between rare rewards, which it would wipe out.
     pub entropy_boost: f32,
+    /// The first weight of the policy's cross-entropy with [`EXPERT_LABEL`], which falls linearly to
+    /// `imitate_final` times that.
+    pub imitate: f32,
+    pub imitate_final: f32,
     /// The weight of the value's squared error.
     pub value_coef: f32,
     pub max_grad_norm: f32,
@@ -38,14 +59,28 @@ pub struct PpoConfig {
 /// The deviation of advantages at which half of `entropy_boost` counts.
 const LUCK: f32 = 0.3;
 
+fn fade(first: f32, final_share: f32, progress: f32) -> f32 {
+    first * (1.0 - progress * (1.0 - final_share))
+}
+
 impl PpoConfig {
     pub fn frames_per_update(&self) -> u64 {
         self.envs as u64 * self.steps as u64
     }
 
+    /// The most steps of an episode, after this many updates.
+    pub(crate) fn cap_at(&self, updates: u64) -> usize {
+        let growth = (updates * self.frames_per_update()) as f64 * self.episode_cap_growth as f64 / 1e6;
+        self.episode_cap.map_or(usize::MAX, |first| first.saturating_add(growth as usize))
+    }
+
     /// `progress` runs from 0 to 1.
     pub(crate) fn rate(&self, progress: f32) -> f32 {
-        self.lr * (1.0 - progress * (1.0 - self.lr_final))
+        fade(self.lr, self.lr_final, progress)
+    }
+
+    pub(crate) fn imitation_weight(&self, progress: f32) -> f32 {
+        fade(self.imitate, self.imitate_final, progress)
     }
 
     /// `deviation` is that of the rollout's advantages.

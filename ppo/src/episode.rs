@@ -1,9 +1,9 @@
 //! An environment in the middle of an episode, with what it returns checked.
 
-use auxrl_core::{Env, ObservationSpace, Observations, Step};
-use auxrl_nn::Sequences;
+use auxrl_core::{Env, Kind, ObservationSpace, Observations, Step, Value};
+use auxrl_nn::{Repeats, Sequences};
 
-use crate::PpoError;
+use crate::{EXPERT_LABEL, PpoError};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct EpisodeResult {
@@ -17,18 +17,21 @@ pub struct Episode {
     pub seed: u64,
     /// With the seed, these are enough to bring a fresh environment to the same state.
     pub actions: Vec<u32>,
+    repeats: Repeats,
     total_reward: f64,
 }
 
 impl Episode {
-    pub fn new(mut env: Box<dyn Env>, seed: u64) -> Self {
-        env.reset(seed);
-        Self { env, seed, actions: Vec::new(), total_reward: 0.0 }
+    pub fn new(env: Box<dyn Env>, seed: u64, repeats: Repeats) -> Self {
+        let mut episode = Self { env, seed, actions: Vec::new(), repeats, total_reward: 0.0 };
+        episode.restart(seed);
+        episode
     }
 
     pub fn restart(&mut self, seed: u64) {
         self.env.reset(seed);
         self.actions.clear();
+        self.repeats.advance(None, || self.env.observe());
         (self.seed, self.total_reward) = (seed, 0.0);
     }
 
@@ -38,12 +41,25 @@ impl Episode {
             return Err(self.error(format!("the reward of step {} is {}", self.actions.len(), step.reward)));
         }
         self.actions.push(action as u32);
+        self.repeats.advance(Some(action as u32), || self.env.observe());
         self.total_reward += f64::from(step.reward);
         Ok(step)
     }
 
     pub fn observe_into(&self, observations: &mut Observations, row: usize) -> Result<(), PpoError> {
         observations.set(row, self.env.observe()).map_err(|problem| self.error(problem.to_string()))
+    }
+
+    /// The expert's, among this many actions.
+    pub fn advice(&self, actions: usize) -> Result<Option<u32>, PpoError> {
+        match self.env.label(EXPERT_LABEL) {
+            Value::Missing => Ok(None),
+            Value::Number(action) if Kind::Multiclass(actions).admits(action) => Ok(Some(action as u32)),
+            other => {
+                Err(self
+                    .error(format!("`{EXPERT_LABEL}` is {other:?}, which is none of the {actions} actions")))
+            }
+        }
     }
 
     pub fn result(&self) -> EpisodeResult {
@@ -60,6 +76,7 @@ impl Episode {
 pub struct Sight {
     pub observations: Observations,
     pub last_actions: Vec<Option<u32>>,
+    pub repeats: Vec<u8>,
 }
 
 impl Sight {
@@ -70,15 +87,22 @@ impl Sight {
         let mut sight = Self {
             observations: Observations::zeros(space, episodes.len()),
             last_actions: Vec::with_capacity(episodes.len()),
+            repeats: Vec::new(),
         };
         for (row, episode) in episodes.enumerate() {
             episode.observe_into(&mut sight.observations, row)?;
             sight.last_actions.push(episode.actions.last().copied());
+            sight.repeats.extend_from_slice(episode.repeats.counts());
         }
         Ok(sight)
     }
 
     pub fn sequences(&self) -> Sequences<'_> {
-        Sequences { observations: &self.observations, last_actions: &self.last_actions, steps: 1 }
+        Sequences {
+            observations: &self.observations,
+            last_actions: &self.last_actions,
+            repeats: &self.repeats,
+            steps: 1,
+        }
     }
 }

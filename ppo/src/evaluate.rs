@@ -71,8 +71,10 @@ fn play<N: Network>(
     next_seed: impl Fn() -> Option<u64>,
     envs: usize,
 ) -> Result<Vec<(u64, EpisodeResult)>, PpoError> {
-    let episodes: Vec<Episode> =
-        std::iter::from_fn(&next_seed).take(envs).map(|seed| Episode::new(make_env(), seed)).collect();
+    let episodes: Vec<Episode> = std::iter::from_fn(&next_seed)
+        .take(envs)
+        .map(|seed| Episode::new(make_env(), seed, agent.repeats()))
+        .collect();
     let Some(space) = episodes.first().map(|episode| episode.env.spec().observation) else {
         return Ok(Vec::new());
     };
@@ -88,7 +90,11 @@ fn play<N: Network>(
         for (row, (slot, outputs)) in playing.iter_mut().zip(outputs).enumerate() {
             let Some((episode, rut)) = slot else { continue };
             let ended = episode.step(argmax(&outputs[..actions]))?.ends_episode();
-            if ended || rut.follow(episode, &mut memories[row * size..][..size])? {
+            // With counts of repeats, the input never comes round again.
+            if ended
+                || agent.repeat_penalty.is_none()
+                    && rut.follow(episode, &mut memories[row * size..][..size])?
+            {
                 results.push((episode.seed, episode.result()));
                 match next_seed() {
                     Some(seed) => episode.restart(seed),

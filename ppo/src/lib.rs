@@ -18,7 +18,7 @@ mod trainer;
 mod update;
 
 pub use agent::Agent;
-pub use config::PpoConfig;
+pub use config::{EXPERT_LABEL, Optimizer, PpoConfig};
 pub use episode::EpisodeResult;
 pub use evaluate::{Score, evaluate};
 pub use player::{Decision, Player};

@@ -1,4 +1,4 @@
-//! PPO's loss: the clipped objective, the value's squared error and the entropy bonus.
+//! PPO's loss: the clipped objective, the value's squared error, the entropy bonus and any imitation.
 
 use auxrl_core::Metrics;
 use auxrl_nn::{Matrix, Softmax, fused};
@@ -15,17 +15,28 @@ const TAGS: [&str; 5] =
 pub struct Objective {
     config: PpoConfig,
     entropy_coef: f32,
+    imitation_coef: f32,
     normalizer: Normalizer,
     frames: usize,
     /// In the order of [`TAGS`].
     sums: [f64; 5],
+    /// The frames with advice, their cross-entropy with it, and those on which it is the most likely action.
+    advised: [f64; 3],
 }
 
 impl Objective {
     pub fn new(config: &PpoConfig, progress: f32, rollout: &[Frame]) -> Self {
         let normalizer = Normalizer::new(rollout, config.advantage_floor);
         let entropy_coef = config.entropy_weight(progress, normalizer.deviation);
-        Self { config: *config, entropy_coef, normalizer, frames: 0, sums: [0.0; 5] }
+        Self {
+            config: *config,
+            entropy_coef,
+            imitation_coef: config.imitation_weight(progress),
+            normalizer,
+            frames: 0,
+            sums: [0.0; 5],
+            advised: [0.0; 3],
+        }
     }
 
     /// These frames' share of the mean loss over a minibatch of `total` frames. The gradient comes from the
@@ -53,6 +64,15 @@ impl Objective {
             of_logits[taken] = -share * pull;
             of_values[row] = share * 2.0 * value_coef * error;
 
+            if let Some(advice) = frame.advice {
+                let advised = advice as usize * rows + row;
+                let surprise = log_normalizer - logits[advised];
+                loss += self.imitation_coef * surprise;
+                common[row] += self.imitation_coef;
+                of_logits[advised] -= share * self.imitation_coef;
+                add(&mut self.advised, [1.0, surprise, f32::from(softmax.likeliest()[row] == advice as f32)]);
+            }
+
             let figures = [
                 policy_loss,
                 error * error,
@@ -60,7 +80,7 @@ impl Objective {
                 ratio - 1.0 - log_ratio,
                 f32::from((ratio - 1.0).abs() > clip),
             ];
-            self.sums.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += f64::from(figure));
+            add(&mut self.sums, figures);
         }
         for (of_logits, (logits, chances)) in
             of_logits.chunks_mut(rows).zip(logits.chunks(rows).zip(softmax.probabilities().chunks(rows)))
@@ -77,10 +97,25 @@ impl Objective {
 
     pub fn merge(&mut self, other: &Self) {
         self.frames += other.frames;
-        self.sums.iter_mut().zip(other.sums).for_each(|(sum, other)| *sum += other);
+        add(&mut self.sums, other.sums);
+        add(&mut self.advised, other.advised);
     }
 
     pub fn metrics(&self) -> Metrics {
-        TAGS.iter().zip(self.sums).map(|(&tag, sum)| (tag.into(), sum / self.frames as f64)).collect()
+        let [advised, surprise, agreed] = self.advised;
+        let imitation = [
+            ("ppo/imitation_loss", surprise / advised),
+            ("ppo/imitation_accuracy", agreed / advised),
+            ("ppo/imitation_coefficient", self.imitation_coef.into()),
+        ];
+        let means = TAGS.into_iter().zip(self.sums.map(|sum| sum / self.frames as f64));
+        means
+            .chain(imitation.into_iter().filter(|_| advised > 0.0))
+            .map(|(tag, value)| (tag.into(), value))
+            .collect()
     }
+}
+
+fn add<const N: usize>(sums: &mut [f64; N], figures: [impl Into<f64>; N]) {
+    sums.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += figure.into());
 }

@@ -2,7 +2,7 @@
 
 use auxrl_core::{Observation, ObservationError, ObservationSpace, Observations};
 use auxrl_nn::math::argmax;
-use auxrl_nn::{Matrix, Network, Sequences};
+use auxrl_nn::{Matrix, Network, Repeats, Sequences};
 
 use crate::Agent;
 
@@ -11,6 +11,7 @@ pub struct Player<N: Network> {
     observations: Observations,
     memory: Matrix,
     last_action: Option<u32>,
+    repeats: Repeats,
 }
 
 pub struct Decision {
@@ -22,7 +23,13 @@ pub struct Decision {
 impl<N: Network> Player<N> {
     pub fn new(agent: Agent<N>, space: ObservationSpace) -> Self {
         let memory = Matrix::zeros(1, agent.network.memory_size());
-        Self { agent, observations: Observations::zeros(space, 1), memory, last_action: None }
+        Self {
+            repeats: agent.repeats(),
+            agent,
+            observations: Observations::zeros(space, 1),
+            memory,
+            last_action: None,
+        }
     }
 
     /// Makes the next observation the first of an episode.
@@ -32,9 +39,14 @@ impl<N: Network> Player<N> {
 
     /// The action is taken to be carried out.
     pub fn act(&mut self, observation: Observation) -> Result<Decision, ObservationError> {
-        self.observations.set(0, observation)?;
-        let input =
-            Sequences { observations: &self.observations, last_actions: &[self.last_action], steps: 1 };
+        self.observations.set(0, observation.clone())?;
+        self.repeats.advance(self.last_action, || observation);
+        let input = Sequences {
+            observations: &self.observations,
+            last_actions: &[self.last_action],
+            repeats: self.repeats.counts(),
+            steps: 1,
+        };
         let output = self.agent.forward(input, &self.memory);
         let action = argmax(&Matrix::of(output.actor_critic).values()[..self.agent.actions()]);
         (self.memory, self.last_action) = (Matrix::of(output.memory), Some(action as u32));

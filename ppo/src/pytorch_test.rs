@@ -8,13 +8,15 @@ use auxrl_nn::{Adam, CoreKind, Matrix, MissionKind, NetworkConfig, Precision, We
 use burn::tensor::{Device, Tensor};
 
 use crate::update::{minibatches, update};
-use crate::{Agent, Frame, PpoConfig, Rollout};
+use crate::{Agent, Frame, Optimizer, PpoConfig, Rollout};
 
 /// The script's update is the one halfway through a run.
 const CONFIG: PpoConfig = PpoConfig {
     seed: 0,
     envs: 5,
     steps: 4,
+    episode_cap: None,
+    episode_cap_growth: 0,
     epochs: 2,
     minibatches: 2,
     shards: 2,
@@ -23,7 +25,11 @@ const CONFIG: PpoConfig = PpoConfig {
     clip: 0.2,
     lr: 0.02,
     lr_final: 0.0,
+    optimizer: Optimizer::Adam,
     adam_epsilon: 1e-5,
+    weight_decay: 0.0,
+    imitate: 0.0,
+    imitate_final: 0.0,
     entropy: 0.05,
     entropy_boost: 0.2,
     value_coef: 0.5,
@@ -38,6 +44,7 @@ const SPACE: ObservationSpace = ObservationSpace::Symbolic(SymbolicSpace {
     parts: [3, 2, 2],
     vocabulary: 4,
     max_words: 3,
+    openers: &[],
     backdrops: &BACKDROPS,
 });
 /// Codes from 8 on are objects.
@@ -87,12 +94,13 @@ fn rollout(data: &Arrays, specs: &HeadSpecs) -> Rollout {
         value: data["values"][index],
         reward: data["rewards"][index],
         ends_episode: data["ends"][index] == 1.0,
-        advantage: 0.0,
+        ..Frame::default()
     };
     let mut rollout = Rollout {
         steps,
         observations,
         last_actions: data["last_actions"].iter().map(|&action| (action as u32).checked_sub(1)).collect(),
+        repeats: Vec::new(),
         memory: Matrix::new(data["memory"].clone(), envs, data["memory"].len() / envs),
         frames: (0..rows).map(frame).collect(),
         labels: collector.finish().unwrap(),
@@ -119,6 +127,8 @@ fn an_update_matches_pytorch_with_every_core() {
             mission: MissionKind::Ordered,
             object_gain: 3.0,
             last_action: true,
+            repeat_penalty: 0.0,
+            glance: false,
             precision: Precision::F32,
         }
         .init(SPACE, 3, &mut seeds::stream(0, "", &[]));

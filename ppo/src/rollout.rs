@@ -12,6 +12,8 @@ pub struct Rollout {
     pub observations: Observations,
     /// The action that led to each frame, unless it starts an episode.
     pub last_actions: Vec<Option<u32>>,
+    /// As in [`Sequences::repeats`].
+    pub repeats: Vec<u8>,
     /// Each sequence's memory before its first frame.
     pub memory: Matrix,
     pub frames: Vec<Frame>,
@@ -29,6 +31,8 @@ pub struct Frame {
     pub reward: f32,
     pub ends_episode: bool,
     pub advantage: f32,
+    /// The expert's action, where the policy imitates one.
+    pub advice: Option<u32>,
 }
 
 impl Frame {
@@ -39,7 +43,12 @@ impl Frame {
 
 impl Rollout {
     pub fn sequences(&self) -> Sequences<'_> {
-        Sequences { observations: &self.observations, last_actions: &self.last_actions, steps: self.steps }
+        Sequences {
+            observations: &self.observations,
+            last_actions: &self.last_actions,
+            repeats: &self.repeats,
+            steps: self.steps,
+        }
     }
 
     /// `last_values` are those of the observations that follow the sequences.
@@ -54,8 +63,12 @@ impl Rollout {
         let rows: Vec<usize> =
             minibatch.iter().flat_map(|env| env * self.steps..(env + 1) * self.steps).collect();
         let own = shard.start * self.steps..shard.end * self.steps;
+        let counts = self.repeats.len() / self.memory.rows();
+        let repeats: Vec<_> =
+            minibatch[shard.clone()].iter().map(|env| &self.repeats[env * counts..][..counts]).collect();
         Self {
             steps: self.steps,
+            repeats: repeats.concat(),
             observations: self.observations.select(&minibatch[shard.clone()], self.steps),
             last_actions: rows[own.clone()].iter().map(|&row| self.last_actions[row]).collect(),
             memory: self.memory.select(&minibatch[shard]),
@@ -75,6 +88,7 @@ impl Rollout {
         for part in parts {
             whole.observations.append(&part.observations);
             whole.last_actions.extend(part.last_actions);
+            whole.repeats.extend(part.repeats);
             whole.frames.extend(part.frames);
             whole.labels.append(&part.labels);
             whole.episodes.extend(part.episodes);

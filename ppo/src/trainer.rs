@@ -46,8 +46,7 @@ impl<N: Network> Ppo<N> {
         config: PpoConfig,
     ) -> Result<Self, PpoError> {
         config.check()?;
-        let actor =
-            |envs| Actor::new(&make_env, envs, agent.aux.specs(), agent.network.memory_size(), &config);
+        let actor = |envs| Actor::new(&make_env, envs, &agent, &config);
         // Each group is small enough for its activations to stay in cache.
         let groups = (config.envs / 128).next_power_of_two().max(config.shards.min(2));
         let actors = split_evenly(config.envs, groups).into_iter().map(actor).collect();

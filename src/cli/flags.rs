@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use auxrl::{Config, Layer};
+use auxrl::{Config, Layer, PRESETS};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches};
 
@@ -24,8 +24,15 @@ impl clap::Args for Flags {
     fn augment_args(command: clap::Command) -> clap::Command {
         let defaults = Config::default().to_table();
         let preset = Arg::new("preset").long("preset").value_name("NAME");
-        command.arg(preset.help("Named settings, under those of the file and the flags: recipe")).args(
-            Config::KEYS.iter().map(|key| {
+        let names: Vec<&str> = PRESETS.iter().map(|preset| preset.0).collect();
+        command
+            .arg(
+                preset.help(format!(
+                    "Named settings, under those of the file and the flags: {}",
+                    names.join(", ")
+                )),
+            )
+            .args(Config::KEYS.iter().map(|key| {
                 let default = defaults
                     .get(key.name)
                     .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from));
@@ -43,8 +50,7 @@ impl clap::Args for Flags {
                     key.help.trim(),
                     default.unwrap_or_default()
                 ))
-            }),
-        )
+            }))
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {

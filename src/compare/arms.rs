@@ -11,13 +11,14 @@ use crate::Config;
 use crate::config::describe;
 
 /// Keys that tell seeds and levels apart, or that only decide what is measured, when a run stops, and rounding.
-const NOT_OF_THE_ARM: [&str; 8] = [
+const NOT_OF_THE_ARM: [&str; 9] = [
     "seed",
     "env",
     "shards",
     "target_success",
     "eval_episodes",
     "eval_every",
+    "eval_spacing",
     "log_every",
     "checkpoint_every",
 ];
@@ -194,7 +195,7 @@ fn settle(groups: &mut [Group], level: usize, name: &str, notes: &mut Notes) -> 
                 ),
                 State::Finished => {}
             }
-            schedules.insert(run.config.eval_every);
+            schedules.insert((run.config.eval_every, run.config.eval_spacing.to_bits()));
             run.reach() >= horizon
         });
     }

@@ -9,9 +9,16 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use auxrl_core::names::suggest;
 use toml::Value;
 
-use super::{Config, FORMAT, parse_count};
+use super::{Config, FORMAT, NETWORK_KEYS, parse_count};
 
-const PRESETS: &[(&str, &str)] = &[("recipe", include_str!("recipe.toml"))];
+/// Each name, with the text of its config.
+pub const PRESETS: &[(&str, &str)] = &[
+    ("reward-only", include_str!("../../presets/reward-only.toml")),
+    ("heads", include_str!("../../presets/heads.toml")),
+    ("few-frames", include_str!("../../presets/few-frames.toml")),
+    ("boss", include_str!("../../presets/boss.toml")),
+    ("recipe", include_str!("../../presets/recipe.toml")),
+];
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub(crate) fn read_toml<T>(path: &Path, parse: fn(&str) -> Result<T>) -> Result<T> {
@@ -103,8 +110,8 @@ impl Layer {
     pub fn into_config(self) -> Result<Config> {
         let mut config = Config::default();
         if let Some(init) = self.0.get("init") {
-            let Config { env, core, width, mission, object_gain, last_action, .. } = Config::of_run(init)?;
-            config = Config { env, core, width, mission, object_gain, last_action, ..config };
+            let theirs = Config::of_run(init)?;
+            NETWORK_KEYS.iter().chain(&["env"]).try_for_each(|key| config.set(key, &theirs.text_of(key)))?;
         }
         self.apply(&mut config)?;
         Ok(config)

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use auxrl_core::names::suggest;
 use auxrl_nn::{CoreKind, MissionKind, NetworkConfig, Precision};
-use auxrl_ppo::PpoConfig;
-pub use layers::Layer;
+use auxrl_ppo::{Optimizer, PpoConfig};
+pub use layers::{Layer, PRESETS};
 pub(crate) use layers::{read_toml, scalar};
 use setting::Setting;
 pub use setting::parse_count;
@@ -19,6 +19,9 @@ pub use setting::parse_count;
 const FORMAT: u64 = 1;
 /// The default where missions vary.
 pub const EMBEDDING_LR_SCALE: f64 = 4.0;
+/// The keys that a run must share with the one that it starts from.
+pub(crate) const NETWORK_KEYS: [&str; 7] =
+    ["core", "width", "mission", "object_gain", "last_action", "repeat_penalty", "glance"];
 pub const MAX_EPISODES: u64 = 10_000_000;
 pub const MAX_THREADS: usize = 1024;
 const MAX_FRAMES: u64 = 1_000_000_000_000_000;
@@ -76,6 +79,10 @@ macro_rules! settings {
 settings! {
     /// The level, or several separated by commas for one policy; `auxrl envs` lists them
     env: String = String::new();
+    /// Further levels to train on, such as easier ones, separated by commas. They are not validated
+    mix: String = String::new();
+    /// The share of the environments that play those
+    mix_share: f64 = 0.5, 0.0..=1.0;
     /// Heads, separated by commas, each NAME[:KIND][@next][@detached][@shuffled][=WEIGHT]; `auxrl labels` lists
     /// the names. A weight is a number, a schedule such as 1..0, or auto
     aux: String = String::new();
@@ -96,12 +103,17 @@ settings! {
     core: CoreKind = CoreKind::MinGru;
     /// The width of the hidden layers and of the memory
     width: usize = 128, 1..=4096;
-    /// How the mission's words are combined: with their positions, or without
+    /// How the mission's words are read: summed with their positions, summed without, or phrase by phrase
     mission: MissionKind = MissionKind::Ordered;
     /// How much more an object's cell weighs in the view than a wall or an empty cell
     object_gain: f64 = 12.0, 0.0..=1e3;
     /// Whether a network with memory is told the agent's last action
     last_action: bool = true;
+    /// Above 0, a network with memory counts the actions taken on each observation of the episode, and each repeat
+    /// lowers its action's logit by a learnt amount that starts at this
+    repeat_penalty: f64 = 0.0, 0.0..=1e3;
+    /// Whether the memory takes a second look at the objects in view, for those that it asks for
+    glance: bool = false;
     /// With auto, the large matrix products round their factors to bfloat16 where the processor gains by it
     precision: Precision = Precision::Auto;
 
@@ -109,13 +121,19 @@ settings! {
     envs: usize = 256, 1..=1_000_000;
     /// Steps of each environment in a rollout, and the length of the sequences learnt from
     steps: usize = 16, 1..=1_000_000;
+    /// Cut training episodes after this many steps; 0 never does
+    episode_cap: usize = 0;
+    /// The steps that the cap gains in each million frames
+    episode_cap_growth: usize = 0;
     /// Passes over each rollout
     epochs: usize = 1, 1..=1000;
     /// Optimiser steps in each pass
     minibatches: usize = 8, 1..=1_000_000;
     /// The pieces that a minibatch is cut into, and so the most threads that learn. 0 picks by its size
     shards: usize = 0, 0..=MAX_THREADS;
-    /// Adam's first learning rate
+    /// Adam, or Adam with each hidden matrix's step evened out over its directions
+    optimizer: Optimizer = Optimizer::Adam;
+    /// The first learning rate
     lr: f64 = 3e-3, 0.0..=f64::from(f32::MAX);
     /// The learning rate falls linearly to this share of the first; 1 keeps it constant
     lr_final: f64 = 0.05, 0.0..=1.0;
@@ -128,6 +146,8 @@ settings! {
     head_lr_scale: f64 = 3.0, 0.0..=1e6;
     /// Gradients much smaller than this barely move a weight
     adam_epsilon: f64 = 1e-4, 1e-12..=1.0;
+    /// Times the learning rate, the share of the hidden matrices that each step takes away
+    weight_decay: f64 = 0.0, 0.0..=100.0;
     /// The discount of rewards
     discount: f64 = 0.97, 0.0..=1.0;
     /// The lambda of generalised advantage estimation
@@ -138,6 +158,10 @@ settings! {
     entropy: f64 = 0.003, 0.0..=1e6;
     /// A further weight, which fades over the run and counts only while outcomes are hard to predict
     entropy_boost: f64 = 0.2, 0.0..=1e6;
+    /// The first weight of a term that makes the policy imitate the label expert_action, on its own episodes
+    imitate: f64 = 0.0, 0.0..=1e6;
+    /// That weight falls linearly to this share of the first; 1 keeps it constant
+    imitate_final: f64 = 0.0, 0.0..=1.0;
     /// The weight of the value's squared error
     value_coef: f64 = 4.0, 0.0..=1e6;
     /// The limit on the global norm of the gradient
@@ -149,6 +173,8 @@ settings! {
     eval_episodes: u64 = 1000, 1..=MAX_EPISODES;
     /// Frames between validations
     eval_every: u64 = 100_000, 1..=MAX_FRAMES;
+    /// Validations are also at least this share of the frames so far apart
+    eval_spacing: f64 = 0.0, 0.0..=1e3;
     /// Frames between log entries
     log_every: u64 = 20_000, 1..=MAX_FRAMES;
     /// Frames between checkpoints
@@ -191,6 +217,17 @@ impl Config {
     /// In frames, rounded up to whole updates.
     pub(crate) fn budget(&self) -> u64 {
         self.frames.unwrap_or_default().next_multiple_of(self.ppo().frames_per_update())
+    }
+
+    /// Whether the update that ends at `frames` is followed by a validation.
+    pub(crate) fn validates_at(&self, frames: u64) -> bool {
+        let (every, spacing) = (self.eval_every as f64, self.eval_spacing);
+        // The validations that are due by then: evenly spaced at first, and then in a geometric series.
+        let count = |frames: u64| match frames as f64 * spacing / every {
+            ..=1.0 => frames / self.eval_every,
+            ratio => (spacing.recip() + ratio.ln() / spacing.ln_1p()) as u64,
+        };
+        frames >= self.budget() || count(frames) > count(frames - self.ppo().frames_per_update())
     }
 
     pub fn check(&self) -> Result<()> {
@@ -236,6 +273,8 @@ impl Config {
             mission: self.mission,
             object_gain: self.object_gain as f32,
             last_action: self.last_action,
+            repeat_penalty: self.repeat_penalty as f32,
+            glance: self.glance,
             precision: self.precision,
         }
     }
@@ -245,14 +284,20 @@ impl Config {
             seed: self.seed,
             envs: self.envs,
             steps: self.steps,
+            episode_cap: Some(self.episode_cap).filter(|&cap| cap > 0),
+            episode_cap_growth: self.episode_cap_growth,
             epochs: self.epochs,
             minibatches: self.minibatches,
             shards: self.shards(),
+            weight_decay: self.weight_decay as f32,
             discount: self.discount as f32,
             gae_lambda: self.gae_lambda as f32,
             clip: self.clip as f32,
             lr: self.lr as f32,
             lr_final: self.lr_final as f32,
+            optimizer: self.optimizer,
+            imitate: self.imitate as f32,
+            imitate_final: self.imitate_final as f32,
             adam_epsilon: self.adam_epsilon as f32,
             entropy: self.entropy as f32,
             entropy_boost: self.entropy_boost as f32,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
 use auxrl_nn::{CoreKind, MissionKind, Precision};
+use auxrl_ppo::Optimizer;
 use toml::Value;
 
 pub trait Setting: Sized {
@@ -138,7 +139,8 @@ macro_rules! choice {
     };
 }
 choice!(CoreKind, "mingru|gru|lstm|none", MinGru "mingru" Gru "gru" Lstm "lstm" None "none");
-choice!(MissionKind, "ordered|bag", Ordered "ordered" Bag "bag");
+choice!(MissionKind, "ordered|bag|phrases", Ordered "ordered" Bag "bag" Phrases "phrases");
+choice!(Optimizer, "adam|muon", Adam "adam" Muon "muon");
 choice!(Precision, "auto|f32", Auto "auto" F32 "f32");
 
 #[test]

@@ -1,5 +1,6 @@
 //! `checkpoint.bin`: a signature, the format's version, a CRC-32 of the rest, and MessagePack with named fields.
 
+use std::collections::VecDeque;
 use std::io::ErrorKind;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -37,6 +38,29 @@ pub struct Totals {
     pub spent: TimeSpent,
     #[serde(default)]
     pub validating_seconds: f64,
+    #[serde(default)]
+    pub latest: LatestEpisodes,
+}
+
+/// Whether each of the latest training episodes was a success.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct LatestEpisodes(VecDeque<bool>);
+
+impl LatestEpisodes {
+    const COUNT: usize = 1000;
+
+    pub fn push(&mut self, success: bool) {
+        if self.0.len() == Self::COUNT {
+            self.0.pop_front();
+        }
+        self.0.push_back(success);
+    }
+
+    /// `None` until there are enough of them, since the first to end are the lucky ones.
+    pub fn success(&self) -> Option<f64> {
+        let successes = self.0.iter().filter(|&&success| success).count();
+        (self.0.len() == Self::COUNT).then(|| successes as f64 / Self::COUNT as f64)
+    }
 }
 
 impl Totals {

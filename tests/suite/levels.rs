@@ -1,7 +1,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use auxrl::envs::{GridEnv, Level};
+use auxrl::envs::{GridEnv, Level, class_name};
 use auxrl::{Env, Step, seeds};
 use auxrl_core::Observations;
 use rand::RngExt;
@@ -47,7 +47,70 @@ fn episodes_are_minigrids() {
         assert_eq!(format!("{:08x}", hasher.finalize()), want, "{id}, seed {seed}");
         digested.insert(id);
     }
-    assert_eq!(digested, Level::all().map(|level| level.id).collect());
+    let in_minigrid = Level::all().map(|level| level.id).filter(|&id| id != "BabyAI-PutNext-v0");
+    assert_eq!(digested, in_minigrid.collect());
+}
+
+#[test]
+fn put_next_has_the_maze_of_go_to_and_twice_its_time() {
+    let (mut put_next, mut go_to, mut shared) = (level("BabyAI-PutNext-v0"), level("BabyAI-GoTo-v0"), 0);
+    for seed in 0..50 {
+        put_next.reset(seed);
+        go_to.reset(seed);
+        assert!(put_next.mission_text().starts_with("put ") && put_next.mission_text().contains(" next to "));
+        shared += usize::from(put_next.image() == go_to.image());
+        assert_eq!((1..).find(|_| put_next.step(6).ends_episode()), Some(2 * 576));
+    }
+    // A layout is drawn again where the mission is already done.
+    assert!(shared >= 40, "{shared}");
+}
+
+#[test]
+fn the_missions_labels_say_what_its_words_do() {
+    let mut env = level("BabyAI-PutNextLocal-v0");
+    let said = |env: &GridEnv| {
+        ["task", "target_color", "target_type"]
+            .map(|label| class_name(label, number(env, label).unwrap() as usize))
+    };
+    for seed in 0..50 {
+        env.reset(seed);
+        let (mission, mut phases) = (env.mission_text(), vec![said(&env)]);
+        while !env.step(env.bot_action().unwrap() as usize).ends_episode() {
+            phases.push(said(&env));
+        }
+        let words: Vec<&str> = mission.split(' ').collect();
+        assert_eq!(phases[0], ["fetch", words[2], words[3]], "{mission}");
+        assert_eq!(phases[phases.len() - 1], ["put down", words[7], words[8]], "{mission}");
+    }
+}
+
+#[test]
+fn the_labels_of_locks_lead_from_the_key_to_its_door() {
+    let mut env = level("BabyAI-UnlockPickupDist-v1");
+    let (key, door, locked, mut leads) = (5, 4, 2, BTreeSet::new());
+    for seed in 0..100 {
+        env.reset(seed);
+        let mut color = None;
+        loop {
+            let image = env.image();
+            let cells = image.as_flattened();
+            color = cells
+                .iter()
+                .find(|cell| cell[0] == door)
+                .map_or(color, |cell| (cell[2] == locked).then_some(cell[1]));
+            assert_eq!(number(&env, "locked_color"), Some(color.unwrap_or(6).into()));
+            let next = color.map(|color| {
+                if image[3][6] == [key, color, 0] { [door, color, locked] } else { [key, color, 0] }
+            });
+            let shown = cells.get(number(&env, "unlock_cell").unwrap() as usize).copied();
+            assert_eq!(shown, next.filter(|next| cells.contains(next)));
+            leads.extend(shown.map(|cell| cell[0]));
+            if env.step(env.bot_action().unwrap() as usize).ends_episode() {
+                break;
+            }
+        }
+    }
+    assert_eq!(leads, [key, door].into());
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod head_losses;
 mod learning;
 mod levels;
 mod ppo;
+mod presets;
 mod repeatability;
 mod support;
 mod sweep;

@@ -30,8 +30,21 @@ fn trainer<E: Env + Clone + 'static>(
     core: CoreKind,
     config: PpoConfig,
 ) -> Ppo<StandardNetwork> {
+    trainer_of(NetworkConfig { width: 16, core, ..Config::default().network() }, env, heads, config)
+}
+
+/// A network with every optional part.
+fn full_network(core: CoreKind) -> NetworkConfig {
+    NetworkConfig { width: 16, core, ..Config::from_toml("preset = 'boss'").unwrap().network() }
+}
+
+fn trainer_of<E: Env + Clone + 'static>(
+    network: NetworkConfig,
+    env: impl Fn() -> E + Sync,
+    heads: &str,
+    config: PpoConfig,
+) -> Ppo<StandardNetwork> {
     let spec = env().spec();
-    let network = NetworkConfig { width: 16, core, ..Config::default().network() };
     let network = network.init(spec.observation, spec.actions, &mut seeds::stream(0, "test", &[]));
     let agent = Agent::new(network, spec.actions, &HeadSpecs::for_labels(heads, &spec.labels).unwrap(), 0);
     Ppo::new(agent, |_| Box::new(env()), config).unwrap()
@@ -261,4 +274,86 @@ fn diagnostics_are_the_lengths_and_the_cosine_of_plain_gradients() {
         (metrics["aux/see_obj/grad_cosine"] - policy.dot(&head) / (lengths[0] * lengths[1])).abs() < 0.01
     );
     assert_eq!(metrics.len(), 4);
+}
+
+fn mini_boss() -> GridEnv {
+    GridEnv::new(Level::find("BabyAI-MiniBossLevel-v0").unwrap())
+}
+
+#[test]
+fn missions_of_many_phrases_are_learnt_from_as_they_were_acted_on() {
+    // Short episodes put missions of different lengths in one sequence.
+    let config = PpoConfig { episode_cap: Some(13), lr: 0.03, policy_lr_scale: 3.0, ..sizes(12, 10) };
+    for core in CORES {
+        let mut ppo = trainer_of(full_network(core), mini_boss, "task", config);
+        for _ in 0..8 {
+            let rollout = ppo.collect().unwrap();
+            assert_eq!(rollout.repeats.iter().any(|&count| count > 0), core != CoreKind::None);
+            assert!(ppo.update(&rollout, 0.0).unwrap()["ppo/approx_kl"].abs() < 1e-9, "{core:?}");
+        }
+    }
+}
+
+#[test]
+fn a_player_counts_repeats_as_validation_does() {
+    let agent = trainer_of(full_network(CoreKind::Gru), mini_boss, "", sizes(1, 1)).agent;
+    let score = evaluate(&agent, &|| Box::new(mini_boss()), 0..40, 7).unwrap();
+    let (mut env, mut steps) = (mini_boss(), 0_u32);
+    let mut player = Player::new(agent, env.spec().observation);
+    for seed in 0..40 {
+        env.reset(seed);
+        player.reset();
+        steps += 1;
+        while !env.step(player.act(env.observe()).unwrap().action).ends_episode() {
+            steps += 1;
+        }
+    }
+    // With no training at all, the counts keep it moving.
+    assert!(score.success > 0.0 && score.length == f64::from(steps) / 40.0, "{score:?} {steps}");
+}
+
+#[test]
+fn a_capped_episode_is_worth_its_last_observation_and_the_cap_grows() {
+    let make = || GridEnv::new(Level::find("MiniGrid-Playground-v0").unwrap());
+    // The cap gains a step in each update of ten frames.
+    let capped = PpoConfig { episode_cap: Some(5), episode_cap_growth: 100_000, ..sizes(1, 10) };
+    let whole = trainer(make, "", CoreKind::Gru, sizes(1, 10)).collect().unwrap();
+    let mut ppo = trainer(make, "", CoreKind::Gru, capped);
+    let lengths =
+        |rollout: &Rollout| rollout.episodes.iter().map(|(_, episode)| episode.length).collect::<Vec<_>>();
+    let first = ppo.collect().unwrap();
+    assert_eq!((lengths(&first), first.frames[4].reward), (vec![5, 5], 0.5 * whole.frames[5].value));
+    ppo.update(&first, 0.0).unwrap();
+    assert_eq!(lengths(&ppo.collect().unwrap()), [6]);
+}
+
+#[test]
+fn imitation_adds_a_fading_cross_entropy_with_the_bots_advice() {
+    // With a vast floor, advantages vanish, which leaves the imitation term alone.
+    let alone =
+        PpoConfig { value_coef: 0.0, entropy: 0.0, entropy_boost: 0.0, advantage_floor: 1e6, ..sizes(32, 1) };
+    let mut ppo = trainer(
+        level,
+        "expert_action=0",
+        CoreKind::None,
+        PpoConfig { imitate: 4.0, imitate_final: 0.5, ..alone },
+    );
+    let (rollout, device) = (ppo.collect().unwrap(), Device::flex().autodiff());
+    let labels = rollout.labels.labels("expert_action").unwrap();
+    let advised =
+        labels.iter().flat_map(|&label| (0..7).map(move |action| f32::from(action == label as usize)));
+    let advised = Matrix::new(advised.collect(), 32, 7).into_tensor(&device);
+    let mut surprise = 0.0;
+    let gradients = Gradients::of(&ppo.agent, |agent| {
+        let (features, _) = agent.network.forward(rollout.sequences(), Tensor::zeros([32, 0], &device));
+        let loss =
+            (log_softmax(agent.actor_critic.forward(features).narrow(1, 0, 7), 1) * advised).sum() / -32.0;
+        surprise = Matrix::of(loss.clone()).values()[0];
+        loss * 3.0
+    });
+    let metrics = ppo.update(&rollout, 0.5).unwrap();
+    assert_near(metrics["ppo/imitation_coefficient"], 3.0, "the coefficient");
+    assert_near(metrics["ppo/imitation_loss"], surprise.into(), "the loss");
+    assert!((metrics["ppo/grad_norm"] / gradients.dot(&gradients).sqrt() - 1.0).abs() < 0.01, "{metrics:?}");
+    assert!(ppo.update(&rollout, 0.5).unwrap()["ppo/imitation_loss"] < metrics["ppo/imitation_loss"]);
 }

@@ -7,6 +7,10 @@ use crate::support::{SMALL, Sandbox, wait_until, without_times};
 const BUSY: &str = "--aux seen_state,visit_proportion:continuous,expert_action,see_obj@next,bot_action \
                     --log-every 256 --eval-every 1500 --checkpoint-every 900 --frames 40k";
 
+/// Every optional part of the network and of the algorithm.
+const FULL: &str = "--mix BabyAI-MiniBossLevel-v0 --mission phrases --repeat-penalty 1 --glance true --optimizer muon \
+                    --weight-decay 0.1 --imitate 0.5 --episode-cap 12 --episode-cap-growth 1000 --eval-spacing 0.2";
+
 fn assert_same_run(sandbox: &Sandbox, run: &str, reference: &str) {
     assert!(
         sandbox.read(&format!("{run}/weights.safetensors"))
@@ -26,6 +30,10 @@ fn the_thread_count_changes_nothing_and_the_seed_does() {
         sandbox.train(&format!("{BUSY} --shards 5 --threads {threads} --out {threads}"));
         assert_same_run(&sandbox, &threads.to_string(), "1");
     }
+    for threads in [1, 3] {
+        sandbox.train(&format!("{BUSY} {FULL} --shards 3 --threads {threads} --out full{threads}"));
+    }
+    assert_same_run(&sandbox, "full3", "full1");
     sandbox.train(&format!("{BUSY} --shards 5 --seed 2 --out other"));
     assert!(sandbox.weights("other", |_| true) != sandbox.weights("1", |_| true));
 }
@@ -47,8 +55,9 @@ fn a_head_at_coefficient_zero_changes_nothing_else() {
 #[test]
 fn kills_at_any_moment_leave_the_same_run() {
     let sandbox = Sandbox::new();
-    for core in ["mingru", "lstm"] {
-        let (reference, flags) = (format!("whole-{core}"), format!("{BUSY} --shards 2 --core {core}"));
+    for (core, parts) in [("mingru", ""), ("lstm", ""), ("gru", FULL)] {
+        let (reference, flags) =
+            (format!("whole-{core}"), format!("{BUSY} {parts} --shards 2 --core {core}"));
         sandbox.train(&format!("{flags} --out {reference}"));
         let first = sandbox.spawn(&format!("train {SMALL} {flags} --out {core}"));
         wait_until(|| sandbox.path(core).join("config.toml").exists());

@@ -58,12 +58,20 @@ impl Task {
 
     /// The objects that the task needs next.
     pub fn wanted(self, world: &World) -> Ids {
-        let is_halfway = match self {
+        self.next_target(world).map_or(Ids::default(), |target| target.objects)
+    }
+
+    pub fn next_target(self, world: &World) -> Option<Target> {
+        self.pair()[usize::from(self.is_halfway(world))]
+    }
+
+    /// Whether it has moved on from its first target to its second.
+    pub fn is_halfway(self, world: &World) -> bool {
+        match self {
             Self::PutNext { moved, .. } | Self::PutNear { moved, .. } => moved.objects.holds(world.carrying),
             Self::OpenInOrder { first, .. } => first.is_open(world),
             _ => false,
-        };
-        self.pair()[usize::from(is_halfway)].map_or(Ids::default(), |target| target.objects)
+        }
     }
 
     /// Words one of BabyAI's tasks.

@@ -42,7 +42,7 @@ mod tests {
             (shape, width) in ([1..11_usize, 1..11_usize], 1..70_usize),
             codes in prop::collection::vec(prop_oneof![6 => Just(1_u8), 1 => 0..12_u8], 400),
         ) {
-            let space = SymbolicSpace { shape, parts: [3, 2, 2], vocabulary: 3, max_words: 1, backdrops: &BACKDROPS };
+            let space = SymbolicSpace { shape, parts: [3, 2, 2], vocabulary: 3, max_words: 1, openers: &[], backdrops: &BACKDROPS };
             let views = codes.chunks(space.cells()).zip(&[[1], [1], [2], [1]]).map(|(cells, mission)| [cells, mission].concat());
             let views: Vec<Vec<u8>> = views.collect();
             let views: Vec<&[u8]> = views.iter().map(Vec::as_slice).collect();

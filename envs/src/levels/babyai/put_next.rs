@@ -1,6 +1,6 @@
 //! Levels whose mission is to put one object next to another.
 
-use super::FIRST;
+use super::{FIRST, populate_maze};
 use crate::builder::{Attempt, Builder, require};
 use crate::geometry::{Heading, at};
 use crate::mission::{Mission, Stage, Task};
@@ -13,8 +13,18 @@ fn put_next(b: &Builder, moved: Id, fixed: Id) -> Stage {
 pub fn local(b: &mut Builder, objects: usize) -> Attempt<Mission> {
     b.start_anywhere()?;
     let objects = b.scatter_unique(None, objects)?;
+    any_two(b, &objects)
+}
+
+/// The BabyAI paper's PutNext, which Minigrid lacks.
+pub fn in_maze(b: &mut Builder, objects: usize) -> Attempt<Mission> {
+    let objects = populate_maze(b, objects)?;
+    any_two(b, &objects)
+}
+
+fn any_two(b: &mut Builder, objects: &[Id]) -> Attempt<Mission> {
     require(b.all_reachable())?;
-    let [moved, fixed] = b.random.subset(&objects);
+    let [moved, fixed] = b.random.subset(objects);
     Ok(put_next(b, moved, fixed).into())
 }
 

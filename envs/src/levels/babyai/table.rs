@@ -101,6 +101,7 @@ pub static LEVELS: &[Level] = &[
     babyai("BabyAI-OneRoomS12-v0", 2, room(12), pickup::only_ball),
     babyai("BabyAI-OneRoomS16-v0", 2, room(16), pickup::only_ball),
     babyai("BabyAI-OneRoomS20-v0", 2, room(20), pickup::only_ball),
+    babyai("BabyAI-PutNext-v0", 30, maze(8), |b| put_next::in_maze(b, 18)),
     babyai("BabyAI-PutNextLocal-v0", 3, room(8), |b| put_next::local(b, 8)),
     babyai("BabyAI-PutNextLocalS5N3-v0", 3, room(5), |b| put_next::local(b, 3)),
     babyai("BabyAI-PutNextLocalS6N4-v0", 3, room(6), |b| put_next::local(b, 4)),
