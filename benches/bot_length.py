@@ -43,7 +43,7 @@ def main() -> None:
     gym.logger.min_level = gym.logger.ERROR
     seeds, means = range(int(sys.argv[1]) if sys.argv[1:] else 50), []
     print("| Level | auxrl solves | Minigrid solves | auxrl's steps | Minigrid's steps |\n|---|--:|--:|--:|--:|")
-    for name in (name for name in auxrl("envs").split() if name.startswith("BabyAI-")):
+    for name in (name for name in auxrl("envs").split() if name.startswith("BabyAI-") and name in gym.registry):
         level = gym.make(name).unwrapped
         lengths = [(ours(name, seed), theirs(level, seed)) for seed in seeds]
         solved = [sum(length is not None for length in side) for side in zip(*lengths)]

@@ -88,6 +88,6 @@ def digest(name: str, seed: int, noise: float) -> str:
 if __name__ == "__main__":
     signal.signal(signal.SIGALRM, give_up)
     gym.logger.min_level = gym.logger.ERROR
-    for name in sys.stdin.read().split():
+    for name in filter(gym.registry.__contains__, sys.stdin.read().split()):
         for seed, noise in EPISODES:
             print(digest(name, seed, noise))

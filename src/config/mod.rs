@@ -79,13 +79,13 @@ macro_rules! settings {
 settings! {
     /// The level, or several separated by commas for one policy; `auxrl envs` lists them
     env: String = String::new();
+    /// Heads, separated by commas, each NAME[:KIND][@next][@detached][@shuffled][=WEIGHT]; `auxrl labels` lists
+    /// the names. A weight is a number, a schedule such as 1..0, or auto
+    aux: String = String::new();
     /// Further levels to train on, such as easier ones, separated by commas. They are not validated
     mix: String = String::new();
     /// The share of the environments that play those
     mix_share: f64 = 0.5, 0.0..=1.0;
-    /// Heads, separated by commas, each NAME[:KIND][@next][@detached][@shuffled][=WEIGHT]; `auxrl labels` lists
-    /// the names. A weight is a number, a schedule such as 1..0, or auto
-    aux: String = String::new();
     /// Decides the initial weights, the episodes and the actions
     seed: u64 = 1;
     /// The training budget, rounded up to whole updates. By default, one that suits the level

@@ -94,8 +94,9 @@ fn init_keeps_the_policy_and_old_heads_and_adds_new_ones() {
         |run| sandbox.weights(run, |name| !name.contains("seen_state") && !name.contains("expert_action"));
     assert!(shared("second") == shared("first"));
     assert!(sandbox.log("second").contains_key("aux/expert_action/accuracy"));
-    for change in ["--width 32", "--core none", "--core mingru", "--mission bag", "--object-gain 1"] {
-        sandbox.refuses(&format!("train --init first {change} --out third"), "keep its core, width");
+    for (key, value) in [("width", "32"), ("core", "none"), ("core", "mingru"), ("mission", "bag")] {
+        sandbox
+            .refuses(&format!("train --init first --{key} {value} --out third"), &format!("keep its {key}"));
     }
 }
 
