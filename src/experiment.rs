@@ -3,26 +3,30 @@
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::seeds::{self, Stream};
 use auxrl_core::{Env, EnvSpec};
 use auxrl_envs::Action;
-use auxrl_nn::{Network, StandardNetwork, Weights};
+use auxrl_nn::{Network, StandardNetwork};
 use auxrl_ppo::{Agent, EXPERT_LABEL, Player, Ppo};
 
-use crate::config::{EMBEDDING_LR_SCALE, MAX_EPISODES, MAX_THREADS, NETWORK_KEYS, check_range};
+use crate::agents::{MakeNetwork, initialize, new_agent, standard_network, with_weights};
+use crate::config::{EMBEDDING_LR_SCALE, MAX_EPISODES, check_range};
 use crate::lineup::Lineup;
+use crate::pool::{in_pool, pool};
 use crate::progress::note;
 use crate::run::{CONFIG, RunDirectory, Totals, read_weights};
+use crate::source::{EnvSource, Hosted, SPACES};
 use crate::tasks::Tasks;
 use crate::training::Training;
-use crate::{Config, Scores, Summary, memory};
+use crate::{Config, Layer, Scores, Summary, memory};
 
-type MakeNetwork<'a, N> = dyn Fn(&Config, &EnvSpec, &mut Stream) -> N + Sync + 'a;
+/// The frames in which a key of a hosted environment must arrive, before it is taken for a misspelling.
+const PATIENCE: u64 = 20_000;
 
 pub struct Experiment<'a, N = StandardNetwork> {
     tasks: Tasks<'a>,
@@ -50,11 +54,13 @@ impl<'a> Experiment<'a> {
         Tasks::levels(ids).map(Self::on)
     }
 
+    /// On environments that live elsewhere. They are stepped by the thread that trains or evaluates.
+    pub fn hosted(source: Arc<dyn EnvSource>) -> Self {
+        Self::on(Tasks::hosted(Hosted::new(source)))
+    }
+
     fn on(tasks: Tasks<'a>) -> Self {
-        let make_network = |config: &Config, spec: &EnvSpec, stream: &mut Stream| {
-            config.network().init(spec.observation, spec.actions, stream)
-        };
-        Self { tasks, make_network: Box::new(make_network), stop: Arc::default(), member: None }
+        Self { tasks, make_network: Box::new(standard_network), stop: Arc::default(), member: None }
     }
 }
 
@@ -67,13 +73,32 @@ impl<'a, N: Network> Experiment<'a, N> {
         Experiment { tasks: self.tasks, make_network: Box::new(make), stop: self.stop, member: self.member }
     }
 
-    /// Once `flag` is set, training saves and returns [`crate::Interrupted`].
+    /// Once `flag` is set, training saves and returns [`crate::Interrupted`], and scoring gives up.
     pub fn stop_on(self, flag: Arc<AtomicBool>) -> Self {
         Self { stop: flag, ..self }
     }
 
     pub(crate) fn in_sweep(self, member: Member<'a>) -> Self {
         Self { member: Some(member), ..self }
+    }
+
+    /// The config of a new run with these settings, over the environment's defaults.
+    pub fn config(&self, settings: Layer) -> Result<Config> {
+        let mut defaults = Config::default();
+        let Some(hosted) = &self.tasks.hosted else { return settings.over(defaults) };
+        hosted.source.defaults()?.apply(&mut defaults)?;
+        let has_minibatches = settings.get("minibatches").is_some();
+        let config = settings.over(defaults)?;
+        // Python environments are often few.
+        Ok(Config {
+            minibatches: config.minibatches.min(if has_minibatches { usize::MAX } else { config.envs }),
+            ..config
+        })
+    }
+
+    /// Whether the environments live elsewhere.
+    pub fn is_hosted(&self) -> bool {
+        self.tasks.hosted.is_some()
     }
 
     /// Checks the settings, and fills in those whose defaults depend on others or on the environment. Also gives
@@ -100,6 +125,7 @@ impl<'a, N: Network> Experiment<'a, N> {
     /// Trains in a new run directory. Nothing is written unless the settings are sound.
     pub fn train(&self, config: &Config) -> Result<Summary> {
         let (clock, (config, _)) = (Instant::now(), self.complete(config)?);
+        config.init.iter().try_for_each(|init| self.check_spaces(init))?;
         let mut ppo = self.trainer(&config)?;
         initialize(&mut ppo.agent, &config)?;
         let directory = match &config.out {
@@ -113,15 +139,16 @@ impl<'a, N: Network> Experiment<'a, N> {
 
     /// Continues a run from its checkpoint, to the very result that it would have had.
     pub fn resume(&self, directory: impl AsRef<Path>, threads: Option<usize>) -> Result<Summary> {
+        self.resume_with(directory.as_ref(), Config { threads, ..Config::of_run(&directory)? })
+    }
+
+    /// The same, with the config that [`Config::of_resumed`] gives.
+    pub fn resume_with(&self, directory: &Path, config: Config) -> Result<Summary> {
         let clock = Instant::now();
-        let config = Config { threads, ..Config::of_run(&directory)? };
         self.check_name(&config)?;
-        ensure!(
-            config.frames.is_some(),
-            "{} holds no run: its {CONFIG} has no frames",
-            directory.as_ref().display()
-        );
-        let directory = RunDirectory::open(directory.as_ref())?;
+        self.check_spaces(directory)?;
+        ensure!(config.frames.is_some(), "{} holds no run: its {CONFIG} has no frames", directory.display());
+        let directory = RunDirectory::open(directory)?;
         let (mut ppo, mut totals) = (self.trainer(&config)?, Totals::default());
         match directory.read_checkpoint()? {
             None => initialize(&mut ppo.agent, &config)?,
@@ -141,6 +168,11 @@ impl<'a, N: Network> Experiment<'a, N> {
         self.run(&opening, config, &directory, ppo, totals, clock)
     }
 
+    /// How many episodes a finished run is scored on, unless another number is asked for.
+    pub fn usual_episodes(&self) -> u64 {
+        if self.is_hosted() { 1000 } else { 10_000 }
+    }
+
     /// Plays the most likely action of a run's policy, once on each of `seeds` in each environment.
     pub fn evaluate(
         &self,
@@ -155,7 +187,11 @@ impl<'a, N: Network> Experiment<'a, N> {
             seeds::TRAINING
         );
         let agent = self.load(directory.as_ref(), false)?;
-        pool(threads)?.install(|| self.tasks.score(&agent, seeds))
+        let (config, pool) = (Config { threads, ..Config::of_run(&directory)? }, pool(threads)?);
+        let score = || self.tasks.score(&agent, seeds, &config, &self.stop);
+        let scores = in_pool(Some(&pool).filter(|_| !self.is_hosted()), score)?;
+        ensure!(!self.stop.load(Relaxed), "stopped before all the episodes were played");
+        Ok(scores)
     }
 
     /// A run's policy and heads, to be played step by step.
@@ -164,6 +200,7 @@ impl<'a, N: Network> Experiment<'a, N> {
     }
 
     fn load(&self, directory: &Path, with_heads: bool) -> Result<Agent<N>> {
+        self.check_spaces(directory)?;
         let (config, weights, mut spec) =
             (Config::of_run(directory)?, read_weights(directory)?, self.tasks.spec()?);
         if self.tasks.share_actions {
@@ -171,10 +208,12 @@ impl<'a, N: Network> Experiment<'a, N> {
                 .filter(|actions| (1..=Action::ALL.len()).contains(actions))
                 .unwrap_or(spec.actions);
         }
-        let heads = HeadSpecs::for_labels(if with_heads { &config.aux } else { "" }, &spec.labels)?;
-        let mut agent = self.agent(&config, &spec, &heads);
-        weights.load_into(&mut agent).context("the run's policy does not fit")?;
-        Ok(agent)
+        let heads = self.tasks.heads(if with_heads { &config.aux } else { "" })?;
+        with_weights(self.agent(&config, &spec, &heads), &weights)
+    }
+
+    fn check_spaces(&self, run: &Path) -> Result<()> {
+        self.tasks.hosted.iter().try_for_each(|hosted| hosted.check_run(run))
     }
 
     fn check_name(&self, config: &Config) -> Result<()> {
@@ -188,8 +227,7 @@ impl<'a, N: Network> Experiment<'a, N> {
     }
 
     fn agent(&self, config: &Config, spec: &EnvSpec, heads: &HeadSpecs) -> Agent<N> {
-        let network = (self.make_network)(config, spec, &mut seeds::stream(config.seed, "network", &[]));
-        Agent::new(network, spec.actions, heads, config.seed)
+        new_agent(&self.make_network, config, spec, heads)
     }
 
     /// Gives the environment's declaration, the heads, and how many such runs fit in memory at once.
@@ -197,10 +235,10 @@ impl<'a, N: Network> Experiment<'a, N> {
         config.check()?;
         let spec = self.tasks.spec()?;
         Lineup::new(&self.tasks, config)?;
-        let heads = HeadSpecs::for_labels(&config.aux, &spec.labels).context("aux")?;
+        let heads = self.tasks.heads(&config.aux)?;
         let has_expert = spec.labels.iter().any(|label| label.name == EXPERT_LABEL && !label.outcome);
         ensure!(
-            config.imitate == 0.0 || has_expert,
+            config.imitate == 0.0 || has_expert || self.is_hosted(),
             "`imitate` needs the label `{EXPERT_LABEL}`, which {} lacks",
             self.tasks.names()
         );
@@ -210,8 +248,13 @@ impl<'a, N: Network> Experiment<'a, N> {
 
     fn trainer(&self, config: &Config) -> Result<Ppo<N>> {
         let (spec, heads, _) = self.check(config)?;
-        let lineup = Lineup::new(&self.tasks, config)?;
-        Ok(Ppo::new(self.agent(config, &spec, &heads), |env| lineup.make(env), config.ppo())?)
+        let (lineup, agent, ppo) =
+            (Lineup::new(&self.tasks, config)?, self.agent(config, &spec, &heads), config.ppo());
+        let Some(hosted) = &self.tasks.hosted else {
+            return Ok(Ppo::new(agent, |env| lineup.make(env), ppo)?);
+        };
+        let envs = hosted.source.open(&config.request(config.envs, &Ppo::labels(&agent, &ppo)))?;
+        Ok(Ppo::on(agent, envs, ppo, config.budget().min(PATIENCE) as usize)?)
     }
 
     fn run(
@@ -223,50 +266,20 @@ impl<'a, N: Network> Experiment<'a, N> {
         totals: Totals,
         clock: Instant,
     ) -> Result<Summary> {
-        let lineup = Lineup::new(&self.tasks, &config)?;
-        let training = Training {
-            config,
-            directory,
-            lineup,
-            tasks: &self.tasks,
-            member: self.member,
-            ppo,
-            totals,
-            clock,
-        };
-        if self.member.is_some() {
-            return training.run(&self.stop);
+        if let Some(hosted) = &self.tasks.hosted {
+            directory.write(SPACES, format!("{:#}\n", hosted.source.spaces()).as_bytes())?;
         }
-        note(opening);
-        pool(training.config.threads)?.install(|| training.run(&self.stop))
+        let lineup = Lineup::new(&self.tasks, &config)?;
+        let pool = self.member.is_none().then(|| pool(config.threads)).transpose()?;
+        let (whole, learning) = if self.is_hosted() { (None, pool.as_ref()) } else { (pool.as_ref(), None) };
+        let (tasks, member) = (&self.tasks, self.member);
+        let training =
+            Training { config, directory, lineup, tasks, member, pool: learning, ppo, totals, clock };
+        if member.is_none() {
+            note(opening);
+        }
+        in_pool(whole, || training.run(&self.stop))
     }
-}
-
-pub(crate) fn pool(threads: Option<usize>) -> Result<rayon::ThreadPool> {
-    check_range("threads", threads, 1..=MAX_THREADS)?;
-    Ok(rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build()?)
-}
-
-/// Gives `agent` the policy of the run that `init` names, and those of that run's heads that it also has.
-fn initialize<N: Network>(agent: &mut Agent<N>, config: &Config) -> Result<()> {
-    let Some(init) = &config.init else { return Ok(()) };
-    let (theirs, misfit) =
-        (Config::of_run(init)?, || format!("the network of {} does not fit", init.display()));
-    if let Some(key) = NETWORK_KEYS.iter().find(|key| config.text_of(key) != theirs.text_of(key)) {
-        bail!("{}; keep its {key}, which is {}", misfit(), theirs.text_of(key));
-    }
-    let (stored, mut weights) = (read_weights(init)?, Weights::of(agent));
-    // Heads that it lacks keep their first weights. Anything else that it lacks is an error.
-    weights.0.retain(|name, _| name.starts_with("aux."));
-    // A head that has changed its size is a new head.
-    let fits = |name: &String, shape: &[usize]| weights.0.get(name).is_some_and(|own| own.shape == shape);
-    let kept: Vec<_> = stored
-        .0
-        .into_iter()
-        .filter(|(name, weight)| !name.starts_with("aux.") || fits(name, &weight.shape))
-        .collect();
-    weights.0.extend(kept);
-    weights.load_into(agent).with_context(misfit)
 }
 
 /// Such as `BabyAI-GoToLocal-v0_see_obj+expert_action_seed1`.

@@ -11,22 +11,29 @@
 //!
 //! [`Experiment::new`] takes your own [`Env`], and [`Experiment::with_network`] your own burn module.
 
+mod agents;
+pub mod cli;
 mod compare;
 mod config;
 mod experiment;
 mod files;
 mod lineup;
+mod measure;
 mod memory;
+mod pool;
 mod progress;
 mod report;
 mod run;
+pub mod source;
 mod study;
 mod summary;
 mod tasks;
 mod training;
 
+pub use agents::load_player;
 pub use auxrl_core::{
-    Env, EnvSpec, Kind, LabelSpec, Observation, ObservationSpace, Step, SymbolicSpace, Value, seeds,
+    ActionKind, Env, EnvSpec, Kind, LabelSpec, Observation, ObservationSpace, Step, SymbolicSpace, Value,
+    seeds,
 };
 pub use auxrl_nn::{CoreKind, MissionKind, Network, Precision, Sequences};
 pub use auxrl_ppo::Score;
@@ -37,9 +44,11 @@ pub use compare::{
 pub use config::{Config, Key, Layer, PRESETS, parse_count};
 pub use experiment::Experiment;
 pub use files::write_atomically;
+pub use measure::Measure;
+pub use progress::note;
 pub use run::holds_run;
 pub use study::{Arm, Axis, Outcome, Shard, Study};
 pub use summary::Summary;
 pub use tasks::Scores;
 pub use training::Interrupted;
-pub use {auxrl_aux as aux, auxrl_envs as envs, auxrl_nn as nn, auxrl_ppo as ppo, burn};
+pub use {auxrl_aux as aux, auxrl_core as core, auxrl_envs as envs, auxrl_nn as nn, auxrl_ppo as ppo, burn};

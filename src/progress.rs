@@ -58,7 +58,7 @@ impl Progress {
     }
 }
 
-/// A closed pipe is no reason to stop training.
+/// Prints a line on standard error. A closed pipe is no reason to stop training.
 pub fn note(line: &str) {
     writeln!(stderr(), "{line}").ok();
 }

@@ -20,6 +20,9 @@ pub struct Summary {
     pub levels: BTreeMap<String, f64>,
     /// The success rate on the further episodes that confirmed the target, if they did.
     pub confirmed_success: Option<f64>,
+    /// The mean return on those episodes.
+    #[serde(default)]
+    pub confirmed_return: Option<f64>,
     /// The numbers learnt, those of the heads included.
     pub parameters: usize,
     /// The whole run, over all of its launches.

@@ -2,13 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use anyhow::{Result, anyhow, ensure};
-use auxrl_core::{Env, EnvSpec, Observation, seeds};
+use anyhow::{Context, Result, anyhow, ensure};
+use auxrl_aux::HeadSpecs;
+use auxrl_core::{ActionKind, Env, EnvSpec, Observation, seeds};
 use auxrl_envs::{GridEnv, Level};
 use auxrl_nn::Network;
 use auxrl_ppo::{Agent, Score, evaluate};
 use serde::{Deserialize, Serialize};
+
+use crate::Config;
+use crate::source::{Hosted, PYTHON};
 
 /// The environments that each thread plays side by side when scoring.
 const SCORING_ENVS: usize = 126;
@@ -19,7 +24,9 @@ struct Task<'a> {
 }
 
 pub struct Tasks<'a> {
+    /// Empty where they are hosted.
     tasks: Vec<Task<'a>>,
+    pub hosted: Option<Hosted>,
     /// Whether every environment takes the actions of the others, as Minigrid's levels do.
     pub share_actions: bool,
 }
@@ -35,34 +42,53 @@ impl Scores {
         self.0.values().for_each(|&score| overall.merge(score));
         overall
     }
+
+    /// The overall score, with each one under `levels`.
+    pub fn to_json(&self) -> serde_json::Value {
+        let mut object = serde_json::json!(self.overall());
+        object["levels"] = serde_json::json!(self);
+        object
+    }
 }
 
 impl<'a> Tasks<'a> {
     pub fn own<E: Env + 'static>(name: &str, make: impl Fn() -> E + Sync + 'a) -> Self {
         Self {
             tasks: vec![Task { name: name.into(), make: Box::new(move || Box::new(make())) }],
+            hosted: None,
             share_actions: false,
         }
     }
 
-    /// Built-in levels, separated by commas.
+    pub fn hosted(hosted: Hosted) -> Self {
+        Self { tasks: Vec::new(), hosted: Some(hosted), share_actions: false }
+    }
+
+    /// Built-in levels, separated by commas, or one Gymnasium environment.
     pub fn levels(ids: &str) -> Result<Self> {
+        if let Some(hosted) = Hosted::gym(ids)? {
+            return Ok(Self::hosted(hosted));
+        }
+        ensure!(
+            !ids.starts_with(PYTHON),
+            "`{ids}` was made by a Python program; pass it to `auxrl.train` or `auxrl.evaluate` there"
+        );
         let task = |level: &'static Level| Task {
             name: level.id.into(),
             make: Box::new(move || Box::new(GridEnv::new(level))),
         };
         let tasks: Vec<Task> = find_levels(ids)?.into_iter().map(task).collect();
         ensure!(!tasks.is_empty(), "name a level with `--env`; `auxrl envs` lists them");
-        Ok(Self { tasks, share_actions: true })
+        Ok(Self { tasks, hosted: None, share_actions: true })
     }
 
     pub fn count(&self) -> usize {
-        self.tasks.len()
+        self.tasks.len().max(1)
     }
 
     /// The names, separated by commas.
     pub fn names(&self) -> String {
-        self.tasks.iter().map(|task| task.name.as_str()).collect::<Vec<_>>().join(",")
+        (0..self.count()).map(|env| self.name(env)).collect::<Vec<_>>().join(",")
     }
 
     /// Environments take the tasks in turn, so each task gets an equal share of the frames.
@@ -70,8 +96,8 @@ impl<'a> Tasks<'a> {
         &self.tasks[number % self.tasks.len()]
     }
 
-    pub fn name(&self, env: usize) -> &str {
-        &self.of_env(env).name
+    pub fn name(&self, env: usize) -> String {
+        self.hosted.as_ref().map_or_else(|| self.of_env(env).name.clone(), |hosted| hosted.source.name())
     }
 
     pub fn make(&self, env: usize) -> Box<dyn Env> {
@@ -80,14 +106,28 @@ impl<'a> Tasks<'a> {
 
     /// Every action and label that any of them has, and the sum of their budgets.
     pub fn spec(&self) -> Result<EnvSpec> {
-        let mut all = self.make(0).spec();
+        let mut all = self.hosted.as_ref().map_or_else(|| self.make(0).spec(), |hosted| hosted.source.spec());
         all.check().map_err(|problem| anyhow!("{} {problem}", self.name(0)))?;
+        ensure!(
+            self.hosted.is_some() || all.action_kind == ActionKind::Choice,
+            "{} declares actions that are not one choice, which an `Env` cannot take",
+            self.name(0)
+        );
         for spec in (1..self.count()).map(|env| self.make(env).spec()) {
             let new: Vec<_> = spec.labels.into_iter().filter(|label| !all.labels.contains(label)).collect();
             all.labels.extend(new);
             (all.actions, all.frames) = (all.actions.max(spec.actions), all.frames + spec.frames);
         }
         Ok(all)
+    }
+
+    pub fn heads(&self, aux: &str) -> Result<HeadSpecs> {
+        let heads = if self.hosted.is_some() {
+            aux.parse()
+        } else {
+            HeadSpecs::for_labels(aux, &self.spec()?.labels)
+        };
+        heads.context("aux")
     }
 
     /// Whether a sample of episodes all have the same mission.
@@ -101,13 +141,24 @@ impl<'a> Tasks<'a> {
                 None
             }
         };
-        mission(0).is_some_and(|first| {
-            (1..100 * self.count()).all(|episode| mission(episode).as_ref() == Some(&first))
-        })
+        self.hosted.is_none()
+            && mission(0).is_some_and(|first| {
+                (1..100 * self.count()).all(|episode| mission(episode).as_ref() == Some(&first))
+            })
     }
 
-    /// Plays each of `seeds` in each environment.
-    pub fn score<N: Network>(&self, agent: &Agent<N>, seeds: Range<u64>) -> Result<Scores> {
+    /// Plays each of `seeds` in each environment. Those that are not hosted leave off once `stop` is set.
+    pub fn score<N: Network>(
+        &self,
+        agent: &Agent<N>,
+        seeds: Range<u64>,
+        config: &Config,
+        stop: &AtomicBool,
+    ) -> Result<Scores> {
+        if let Some(hosted) = &self.hosted {
+            return Ok(Scores([(self.name(0), hosted.score(agent, seeds, config)?)].into()));
+        }
+        let seeds = seeds.take_while(|_| !stop.load(Relaxed));
         let score =
             |task: &Task| Ok((task.name.clone(), evaluate(agent, &task.make, seeds.clone(), SCORING_ENVS)?));
         self.tasks.iter().map(score).collect::<Result<_>>().map(Scores)

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use auxrl_core::{Metrics, seeds};
 use auxrl_nn::{Network, Weights, trainable_count};
 use auxrl_ppo::{Ppo, PpoError, Score};
 
 use crate::experiment::Member;
 use crate::lineup::Lineup;
+use crate::pool::in_pool;
 use crate::progress::Progress;
 use crate::run::{Checkpoint, CsvLog, EventLog, RunDirectory, SUMMARY, Saver, Totals};
 use crate::tasks::Tasks;
@@ -31,6 +32,8 @@ pub struct Training<'a, N: Network> {
     pub tasks: &'a Tasks<'a>,
     pub lineup: Lineup<'a>,
     pub member: Option<Member<'a>>,
+    /// Where updates run, if the environments keep the rest on this thread.
+    pub pool: Option<&'a rayon::ThreadPool>,
     pub ppo: Ppo<N>,
     pub totals: Totals,
     /// Since when time has not been added to `totals`.
@@ -67,20 +70,19 @@ impl<N: Network> Training<'_, N> {
             let validated = self.config.validates_at(frames);
             let logged = validated || is_due(self.config.log_every);
             let advanced = self.advance(self.heads_to_diagnose(frames, validated, logged));
-            if advanced.is_err() {
-                saver.wait()?;
-            }
-            let mut metrics = advanced.with_context(|| {
-                format!(
-                    "the run ends after {} frames; its last good checkpoint is at {saved}",
-                    self.ppo.frames()
-                )
-            })?;
-            if validated {
-                let started = Instant::now();
-                self.validate(&mut metrics)?;
-                self.totals.validating_seconds += started.elapsed().as_secs_f64();
-            }
+            let mut metrics =
+                match advanced.map_err(Into::into).and_then(|metrics| self.validate(metrics, validated)) {
+                    Ok(metrics) => metrics,
+                    Err(error) => {
+                        // Such an environment's episodes are not saved, so its failure leaves the rest as good as it was.
+                        if matches!(error.downcast_ref(), Some(PpoError::Failed(_))) && !self.is_finished() {
+                            saver.save(self.checkpoint()?, vec![csv.file(), events.file()])?;
+                            saved = self.ppo.frames();
+                        }
+                        saver.wait()?;
+                        return Err(error.context(self.last_words(saved)));
+                    }
+                };
             if logged {
                 self.add_totals(&mut metrics);
                 csv.append(self.directory, frames, &metrics)?;
@@ -90,9 +92,9 @@ impl<N: Network> Training<'_, N> {
                 (member.on_update)(frames);
             }
             if let Some(progress) = &mut progress {
-                let Score { episodes, success, .. } = self.totals.validation.overall();
-                let success = if episodes > 0 { format!("{:.1}%", 100.0 * success) } else { "-".into() };
-                progress.show(frames, &format!("success {success}"), validated);
+                let (score, measure) = (self.totals.validation.overall(), self.config.score);
+                let value = if score.episodes > 0 { measure.text(measure.of(score)) } else { "-".into() };
+                progress.show(frames, &format!("{} {value}", measure.name()), validated);
             }
             let stopping = stop.load(Ordering::Relaxed);
             if stopping || self.is_finished() || is_due(self.config.checkpoint_every) {
@@ -110,6 +112,15 @@ impl<N: Network> Training<'_, N> {
             );
         }
         events.end(self.ppo.frames())
+    }
+
+    fn last_words(&self, saved: u64) -> String {
+        // A sweep names its runs itself.
+        let place = self.member.map_or(format!(" in {}", self.directory.path().display()), |_| String::new());
+        format!(
+            "the run{place} ends after {} frames; its last good checkpoint is at {saved}",
+            self.ppo.frames()
+        )
     }
 
     /// Each head costs a pass of its own, so between validations they take turns.
@@ -132,9 +143,10 @@ impl<N: Network> Training<'_, N> {
         let started = Instant::now();
         let rollout = self.ppo.collect()?;
         self.totals.collecting_seconds += started.elapsed().as_secs_f64();
-        let mut metrics = self.ppo.diagnose(&rollout, progress as f32, diagnosed);
+        let (pool, ppo, rollout) = (self.pool.filter(|_| !diagnosed.is_empty()), &mut self.ppo, &rollout);
+        let mut metrics = in_pool(pool, move || ppo.diagnose(rollout, progress as f32, diagnosed));
         let started = Instant::now();
-        metrics.extend(self.ppo.update(&rollout, progress as f32)?);
+        metrics.extend(in_pool(self.pool, || self.ppo.update(rollout, progress as f32))?);
         self.totals.learning_seconds += started.elapsed().as_secs_f64();
         self.totals.spent += self.ppo.take_time();
         self.totals.episodes += rollout.episodes.len() as u64;
@@ -145,28 +157,38 @@ impl<N: Network> Training<'_, N> {
             self.totals.latest.push(result.success);
         }
         for (task, score) in scores.into_iter().enumerate().filter(|(_, score)| score.episodes > 0) {
-            self.totals.unlogged.0.entry(self.tasks.name(task).into()).or_default().merge(score);
+            self.totals.unlogged.0.entry(self.tasks.name(task)).or_default().merge(score);
         }
         Ok(metrics)
     }
 
-    fn validate(&mut self, metrics: &mut Metrics) -> Result<()> {
-        let play = |seeds| self.tasks.score(&self.ppo.agent, seeds);
+    /// Adds a validation's figures, if one is due.
+    fn validate(&mut self, mut metrics: Metrics, is_due: bool) -> Result<Metrics> {
+        if !is_due {
+            return Ok(metrics);
+        }
+        let (started, play) = (Instant::now(), |seeds| {
+            self.tasks.score(&self.ppo.agent, seeds, &self.config, &AtomicBool::new(false))
+        });
+        let Config { target_success, target_return, eval_episodes: episodes, .. } = self.config;
         let reaches_target = |scores: &Scores| {
-            self.config
-                .target_success
-                .is_some_and(|target| scores.0.values().all(|score| score.success >= target))
+            let reaches = |score: &Score| {
+                Some(score.success) >= target_success && Some(score.total_reward) >= target_return
+            };
+            target_success.or(target_return).is_some() && scores.0.values().all(reaches)
         };
-        let (first, episodes) = (seeds::VALIDATION, self.config.eval_episodes);
+        let first = seeds::VALIDATION;
         self.totals.validation = play(first..first + episodes)?;
-        self.add_scores(metrics, "eval", &self.totals.validation);
+        self.add_scores(&mut metrics, "eval", &self.totals.validation);
         // The first validation to reach a target is usually a lucky one.
         if reaches_target(&self.totals.validation) {
             let further = play(first + episodes..first + 11 * episodes)?;
             metrics.insert("eval/confirmation_success_rate".into(), further.overall().success);
+            metrics.insert("eval/confirmation_return".into(), further.overall().total_reward);
             self.totals.confirmation = Some(further).filter(reaches_target);
         }
-        Ok(())
+        self.totals.validating_seconds += started.elapsed().as_secs_f64();
+        Ok(metrics)
     }
 
     /// Over all levels and, where there are several, for each.
@@ -246,6 +268,7 @@ impl<N: Network> Training<'_, N> {
                 .collect(),
             mean_return: self.totals.validation.overall().total_reward,
             confirmed_success: self.totals.confirmation.as_ref().map(|scores| scores.overall().success),
+            confirmed_return: self.totals.confirmation.as_ref().map(|scores| scores.overall().total_reward),
             parameters: trainable_count(&self.ppo.agent),
             seconds: self.totals.seconds,
             fps: self.fps(),

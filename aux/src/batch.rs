@@ -1,6 +1,7 @@
 use std::ops::Range;
 
 use auxrl_core::seeds::Stream;
+use auxrl_core::{Kind, Moments};
 use ndarray::{ArrayView1, ArrayView2};
 use rand::seq::SliceRandom;
 
@@ -39,6 +40,10 @@ impl LabelBatch {
         Self { specs: specs.clone(), rows, heads: heads.collect() }
     }
 
+    pub fn specs(&self) -> &HeadSpecs {
+        &self.specs
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }
@@ -59,6 +64,16 @@ impl LabelBatch {
         let index = self.index(head)?;
         ArrayView2::from_shape((self.rows, self.specs[index].kind.outputs()), &self.heads[index].predictions)
             .ok()
+    }
+
+    /// For each of the heads' outputs, those of its labels if it is continuous, and otherwise of none.
+    pub fn moments(&self) -> impl Iterator<Item = Moments> {
+        self.specs.iter().zip(&self.heads).flat_map(|(spec, head)| {
+            (0..spec.kind.outputs()).map(|column| match spec.kind {
+                Kind::Continuous(width) => Moments::of(head.column(column, width)),
+                _ => Moments::default(),
+            })
+        })
     }
 
     fn index(&self, name: &str) -> Option<usize> {

@@ -18,6 +18,11 @@ pub enum CollectError {
     Unrecorded { call: &'static str, step: usize },
     #[error("the key `{head}` never arrived; the keys seen are [{}]", seen.join(", "))]
     NeverArrived { head: String, seen: Vec<String> },
+    #[error(
+        "the key `{0}` has come only with observations that its head does not read; `@next` reads an episode's last \
+         and not its first"
+    )]
+    OtherTiming(String),
 }
 
 /// Gathers labels and predictions step by step, for all environments at once, and hands them back
@@ -34,6 +39,8 @@ pub struct ExtraInfoCollector {
     /// For each head, whether its key has ever been there.
     arrived: Vec<bool>,
     names_seen: BTreeSet<String>,
+    /// The frames that may yet pass before every key must have been there.
+    patience: usize,
 }
 
 impl ExtraInfoCollector {
@@ -47,12 +54,18 @@ impl ExtraInfoCollector {
             recorded: vec![[false; 2]; steps],
             arrived: vec![false; specs.len()],
             names_seen: BTreeSet::new(),
+            patience: 0,
         }
     }
 
     /// Numbers environments from `first_env` in errors, for a collector that serves only some of them.
     pub fn numbered_from(self, first_env: usize) -> Self {
         Self { first_env, ..self }
+    }
+
+    /// Gives a key this many frames to arrive in, and not just the first rollout.
+    pub fn with_patience(self, frames: usize) -> Self {
+        Self { patience: frames, ..self }
     }
 
     /// Makes the dealing of `@shuffled` labels that of this seed and rollout. Later rollouts count on from it.
@@ -118,9 +131,13 @@ impl ExtraInfoCollector {
                 });
             }
         }
-        if let Some(index) = self.arrived.iter().position(|arrived| !arrived) {
-            let seen = self.names_seen.iter().cloned().collect();
-            return Err(CollectError::NeverArrived { head: specs[index].name.clone(), seen });
+        self.patience = self.patience.saturating_sub(self.steps * self.envs);
+        if let Some(index) = self.arrived.iter().position(|arrived| !arrived).filter(|_| self.patience == 0) {
+            let head = specs[index].name.clone();
+            return Err(match self.names_seen.contains(&head) {
+                true => CollectError::OtherTiming(head),
+                false => CollectError::NeverArrived { head, seen: self.names_seen.iter().cloned().collect() },
+            });
         }
         self.recorded.fill([false; 2]);
         let mut batch =

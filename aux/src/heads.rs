@@ -1,6 +1,6 @@
 use auxrl_core::{Kind, Moments, seeds};
 use auxrl_nn::math::sigmoid;
-use auxrl_nn::{Linear, Matrix, Precision, init};
+use auxrl_nn::{Linear, Matrix, Precision, statistics};
 use burn::module::{
     Content, Devices, Module, ModuleDisplay, ModuleDisplayDefault, ModuleMapper, ModuleVisitor, Param,
 };
@@ -18,7 +18,7 @@ pub struct Heads {
 #[derive(Module, Debug)]
 struct Head {
     linear: Linear,
-    /// Of a continuous head's labels so far: rows of counts, means and deviations. They are not learnt.
+    /// Of a continuous head's labels so far.
     statistics: Option<Param<Tensor<2>>>,
 }
 
@@ -41,6 +41,13 @@ impl Predictions {
     /// Outputs of layers of your own, before any sigmoid, and in the labels' own units.
     pub fn new(outputs: Tensor<2>) -> Self {
         Self { units: vec![Units { offset: 0.0, scale: 1.0 }; outputs.dims()[1]], outputs }
+    }
+
+    /// The same for layers that predict continuous labels on an offset and a scale: for each column, those of the
+    /// pooled [`LabelBatch::moments`] so far.
+    pub fn standardized(outputs: Tensor<2>, labels: &[Moments]) -> Self {
+        assert_eq!(outputs.dims()[1], labels.len(), "the moments are for other heads");
+        Self { outputs, units: labels.iter().copied().map(Units::of).collect() }
     }
 
     pub fn outputs(&self) -> &Tensor<2> {
@@ -78,10 +85,9 @@ impl Heads {
         let heads = specs.iter().map(|spec| {
             let (outputs, stream) =
                 (spec.kind.outputs(), &mut seeds::stream(seed, &format!("head {}", spec.target_name()), &[]));
-            let statistics = || init::parameter(Matrix::zeros(3, outputs)).set_require_grad(false);
             Head {
                 linear: Linear::new(features, outputs, 0.1, stream),
-                statistics: matches!(spec.kind, Kind::Continuous(_)).then(statistics),
+                statistics: matches!(spec.kind, Kind::Continuous(_)).then(|| statistics::empty(outputs)),
             }
         });
         Self { specs: specs.clone(), heads: heads.collect() }
@@ -123,17 +129,10 @@ impl Heads {
     pub fn adapt(&mut self, batch: &LabelBatch) {
         assert_eq!(self.specs, batch.specs, "the batch is for other heads");
         for (head, rows) in self.heads.iter_mut().zip(&batch.heads) {
-            let Some(statistics) = head.statistics.clone() else { continue };
-            let mut moments = head.moments();
-            let width = moments.len();
-            moments
-                .iter_mut()
-                .enumerate()
-                .for_each(|(column, all)| all.merge(Moments::of(rows.column(column, width))));
-            let parts: [fn(&Moments) -> f64; 3] = [|all| all.count, |all| all.mean, Moments::deviation];
-            let values = parts.iter().flat_map(|part| moments.iter().map(|all| part(all) as f32)).collect();
-            head.statistics =
-                Some(statistics.map(|old| Matrix::new(values, 3, width).into_tensor(&old.device())));
+            if let Some(kept) = &mut head.statistics {
+                let width = head.linear.outputs();
+                statistics::merge(kept, (0..width).map(|column| Moments::of(rows.column(column, width))));
+            }
         }
     }
 
@@ -145,22 +144,15 @@ impl Heads {
 impl Head {
     /// For each output.
     fn moments(&self) -> Vec<Moments> {
-        let Some(statistics) = &self.statistics else {
-            return vec![Moments::default(); self.linear.outputs()];
-        };
-        let statistics = Matrix::of(statistics.val());
-        let column = |column: usize| {
-            let [count, mean, deviation] = [0, 1, 2].map(|row| f64::from(statistics.row(row)[column]));
-            Moments { count, mean, variance: deviation * deviation }
-        };
-        (0..statistics.columns()).map(column).collect()
+        self.statistics
+            .as_ref()
+            .map_or_else(|| vec![Moments::default(); self.linear.outputs()], statistics::read)
     }
 }
 
 impl Units {
     fn of(labels: Moments) -> Self {
-        let deviation = labels.deviation() as f32;
-        Self { offset: labels.mean as f32, scale: if deviation.is_normal() { deviation } else { 1.0 } }
+        Self { offset: labels.mean as f32, scale: labels.scale() }
     }
 }
 

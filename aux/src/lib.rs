@@ -42,7 +42,7 @@ mod tally;
 mod updater;
 mod weight;
 
-pub use auxrl_core::{Kind, Metrics, Value};
+pub use auxrl_core::{Kind, Metrics, Moments, Value};
 pub use batch::LabelBatch;
 pub use collector::{CollectError, ExtraInfoCollector};
 pub use heads::{Heads, Predictions};

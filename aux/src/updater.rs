@@ -39,6 +39,12 @@ impl SupervisedLossUpdater {
     /// # Panics
     /// If the predictions do not have a row for each row of `batch`, or either is for other heads.
     pub fn loss(&mut self, predictions: &Predictions, batch: &LabelBatch) -> Tensor<1> {
+        let (loss, gradient) = self.loss_and_gradient(predictions, batch);
+        fused::loss(predictions.outputs.clone(), loss, gradient)
+    }
+
+    /// The same loss, with its gradient for the outputs, for another library's automatic differentiation.
+    pub fn loss_and_gradient(&mut self, predictions: &Predictions, batch: &LabelBatch) -> (f32, Matrix) {
         assert_eq!(self.specs, batch.specs, "the batch is for other heads");
         let shape = [batch.rows(), self.specs.outputs()];
         assert_eq!(predictions.outputs.dims(), shape, "the predictions do not fit the batch");
@@ -57,7 +63,7 @@ impl SupervisedLossUpdater {
             let sum = head.sum(weight, &mut gradient.values_mut()[own], tally);
             total += if weight == 0.0 { 0.0 } else { f64::from(weight) * sum };
         }
-        fused::loss(predictions.outputs.clone(), total as f32, gradient.transposed())
+        (total as f32, gradient.transposed())
     }
 
     /// Takes in what an updater on another thread has seen.

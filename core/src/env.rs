@@ -1,4 +1,6 @@
-use crate::{Kind, LabelSpec, Observation, ObservationSpace, Value};
+use serde::{Deserialize, Serialize};
+
+use crate::{ActionKind, Kind, LabelSpec, Observation, ObservationSpace, Observations, Value};
 
 /// An episodic environment with discrete actions.
 ///
@@ -31,7 +33,7 @@ pub trait Env: Send {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub reward: f32,
     /// The task ended.
@@ -50,6 +52,8 @@ impl Step {
 pub struct EnvSpec {
     pub observation: ObservationSpace,
     pub actions: usize,
+    /// That of an [`Env`] is always a choice.
+    pub action_kind: ActionKind,
     pub labels: Vec<LabelSpec>,
     /// True where no reward exists past the time limit, so that a cut episode is not bootstrapped.
     pub limit_ends_task: bool,
@@ -59,14 +63,22 @@ pub struct EnvSpec {
 
 impl EnvSpec {
     pub fn new(observation: ObservationSpace, actions: usize) -> Self {
-        Self { observation, actions, labels: Vec::new(), limit_ends_task: false, frames: 1_000_000 }
+        let action_kind = ActionKind::Choice;
+        Self {
+            observation,
+            actions,
+            action_kind,
+            labels: Vec::new(),
+            limit_ends_task: false,
+            frames: 1_000_000,
+        }
     }
 
     /// Says what is wrong with a declaration that nothing could be trained on.
     pub fn check(&self) -> Result<(), &'static str> {
         match self.observation {
             _ if self.actions == 0 => Err("declares no actions"),
-            ObservationSpace::Vector(0) => Err("declares an observation of no numbers"),
+            space if Observations::bytes_per_row(space) == 0 => Err("declares an observation of no numbers"),
             ObservationSpace::Symbolic(space)
                 if [space.cells(), space.vocabulary, space.max_words].contains(&0) =>
             {

@@ -2,6 +2,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 /// What a label holds, which decides its head's outputs, loss and metrics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -114,7 +116,7 @@ pub struct LabelSpec {
 }
 
 /// One entry of an environment's side information. Only numbers can be labels.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Value {
     /// No label at this step: it is left out of the loss and the metrics.
     Missing,

@@ -1,18 +1,24 @@
 //! The vocabulary that environments, networks, heads and algorithms share. It knows no tensor library.
 
+mod action;
 mod env;
 mod label;
+pub mod mixed;
 mod moments;
 pub mod names;
 mod observation;
 pub mod seeds;
 mod simd;
+mod vec_env;
 
+pub use action::ActionKind;
 pub use env::{Env, EnvSpec, Step};
 pub use label::{Kind, KindError, LabelSpec, Value};
+pub use mixed::{ImageSpace, MixedSpace};
 pub use moments::Moments;
 pub use observation::{Observation, ObservationError, ObservationSpace, Observations, SymbolicSpace};
 pub use simd::SIMD;
+pub use vec_env::{Control, EnvError, VecEnv};
 
 /// Figures to log, by TensorBoard tag. A figure that does not apply is absent.
 pub type Metrics = std::collections::BTreeMap<String, f64>;

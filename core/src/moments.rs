@@ -1,5 +1,7 @@
+use serde::{Deserialize, Serialize};
+
 /// The count, mean and variance of some numbers, in a form that can be pooled.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Moments {
     pub count: f64,
     pub mean: f64,
@@ -30,6 +32,11 @@ impl Moments {
 
     pub fn deviation(&self) -> f64 {
         self.variance.sqrt()
+    }
+
+    /// What standardises the numbers: their deviation, or 1 while they have not varied.
+    pub fn scale(&self) -> f32 {
+        Some(self.deviation() as f32).filter(|deviation| deviation.is_normal()).unwrap_or(1.0)
     }
 }
 

@@ -1,10 +1,13 @@
 use std::ops::Range;
 
+use crate::MixedSpace;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ObservationSpace {
     /// This many numbers.
     Vector(usize),
     Symbolic(SymbolicSpace),
+    Mixed(MixedSpace),
 }
 
 /// A view made of symbolic cells, and a mission made of words.
@@ -44,6 +47,14 @@ impl SymbolicSpace {
         self.parts[0] * self.parts[1] * self.parts[2]
     }
 
+    /// `None` where a part is out of range.
+    pub fn encode(&self, parts: [u8; 3]) -> Option<u8> {
+        let mut digits = parts.into_iter().map(usize::from).zip(self.parts);
+        digits
+            .try_fold(0, |code, (part, values)| (part < values).then_some(code * values + part))
+            .map(|code| code as u8)
+    }
+
     pub const fn decode(&self, code: u8) -> [usize; 3] {
         let (code, [_, second, third]) = (code as usize, self.parts);
         [code / (second * third), code / third % second, code % third]
@@ -54,6 +65,7 @@ impl SymbolicSpace {
 pub enum Observation<'a> {
     Vector(Vec<f32>),
     Symbolic { cells: &'a [u8], mission: &'a [u8] },
+    Mixed { numbers: &'a [f32], bytes: &'a [u8] },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -65,6 +77,8 @@ pub struct ObservationError(String);
 pub struct Observations {
     space: ObservationSpace,
     rows: usize,
+    /// Of a row of each buffer.
+    widths: (usize, usize),
     numbers: Vec<f32>,
     /// For each row, its cells and then its words, padded with 0.
     symbols: Vec<u8>,
@@ -72,14 +86,15 @@ pub struct Observations {
 
 impl Observations {
     pub fn zeros(space: ObservationSpace, rows: usize) -> Self {
-        let (numbers, symbols) = Self::widths(space);
-        Self { space, rows, numbers: vec![0.0; rows * numbers], symbols: vec![0; rows * symbols] }
+        let widths @ (numbers, symbols) = Self::widths(space);
+        Self { space, rows, widths, numbers: vec![0.0; rows * numbers], symbols: vec![0; rows * symbols] }
     }
 
     fn widths(space: ObservationSpace) -> (usize, usize) {
         match space {
             ObservationSpace::Vector(size) => (size, 0),
             ObservationSpace::Symbolic(space) => (0, space.cells() + space.max_words),
+            ObservationSpace::Mixed(space) => space.widths(),
         }
     }
 
@@ -101,28 +116,27 @@ impl Observations {
         &self.numbers
     }
 
-    /// One observation's numbers and symbols, of which one is empty.
+    /// One observation's numbers and symbols.
     pub fn row(&self, row: usize) -> (&[f32], &[u8]) {
-        let (numbers, symbols) = Self::widths(self.space);
+        let (numbers, symbols) = self.widths;
         (&self.numbers[row * numbers..][..numbers], &self.symbols[row * symbols..][..symbols])
     }
 
     /// For each symbolic observation, its cells and then its words, padded with 0.
     pub fn symbol_rows(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        self.symbols.chunks_exact(Self::widths(self.space).1.max(1))
+        self.symbols.chunks_exact(self.widths.1.max(1))
     }
 
     pub fn set(&mut self, row: usize, observation: Observation) -> Result<(), ObservationError> {
         let refuse = |problem: String| Err(ObservationError(problem));
-        match (self.space, observation) {
-            (ObservationSpace::Vector(size), Observation::Vector(numbers)) => {
-                if numbers.len() != size {
-                    return refuse(format!("has {} numbers, not {size}", numbers.len()));
+        match (&self.space, observation) {
+            (ObservationSpace::Vector(_), Observation::Vector(numbers)) => self.set_numbers(row, &numbers)?,
+            (ObservationSpace::Mixed(_), Observation::Mixed { numbers, bytes }) => {
+                if bytes.len() != self.widths.1 {
+                    return refuse(format!("has {} bytes, not {}", bytes.len(), self.widths.1));
                 }
-                if let Some(number) = numbers.iter().find(|number| !number.is_finite()) {
-                    return refuse(format!("holds {number}"));
-                }
-                self.numbers[row * size..][..size].copy_from_slice(&numbers);
+                self.symbols[row * bytes.len()..][..bytes.len()].copy_from_slice(bytes);
+                self.set_numbers(row, numbers)?;
             }
             (ObservationSpace::Symbolic(space), Observation::Symbolic { cells, mission }) => {
                 if cells.len() != space.cells() || mission.len() > space.max_words {
@@ -150,13 +164,25 @@ impl Observations {
         Ok(())
     }
 
+    fn set_numbers(&mut self, row: usize, numbers: &[f32]) -> Result<(), ObservationError> {
+        let size = self.widths.0;
+        if numbers.len() != size {
+            return Err(ObservationError(format!("has {} numbers, not {size}", numbers.len())));
+        }
+        if let Some(number) = numbers.iter().find(|number| !number.is_finite()) {
+            return Err(ObservationError(format!("holds {number}")));
+        }
+        self.numbers[row * size..][..size].copy_from_slice(numbers);
+        Ok(())
+    }
+
     /// Copies `rows` of `source` to the rows from `first` on.
     pub fn copy_from(&mut self, first: usize, source: &Self, rows: Range<usize>) {
         fn copy<T: Copy>(to: &mut [T], first: usize, from: &[T], rows: &Range<usize>, width: usize) {
             let from = &from[rows.start * width..rows.end * width];
             to[first * width..][..from.len()].copy_from_slice(from);
         }
-        let (numbers, symbols) = Self::widths(self.space);
+        let (numbers, symbols) = self.widths;
         copy(&mut self.numbers, first, &source.numbers, &rows, numbers);
         copy(&mut self.symbols, first, &source.symbols, &rows, symbols);
     }

@@ -70,6 +70,20 @@ impl GridEnv {
         env
     }
 
+    /// Starts an episode with the random numbers that follow, as Gymnasium's `reset` does without a seed.
+    pub fn reset_unseeded(&mut self) {
+        (self.mission, self.step_limit) =
+            self.level.generate(&mut self.world, &mut self.random, &mut self.sentence);
+        (self.steps, self.terminated, self.followed_advice, self.seen) = Default::default();
+        self.advice.forget();
+        self.visits.clear();
+        self.visits.resize(
+            if self.needs.visits { (self.world.size.x * self.world.size.y) as usize * 4 } else { 0 },
+            0,
+        );
+        self.look();
+    }
+
     pub fn mission_text(&self) -> String {
         self.sentence.to_string()
     }
@@ -81,8 +95,20 @@ impl GridEnv {
 
     /// The view as Minigrid's `image`: by column, by row, and then type, colour and state.
     pub fn image(&self) -> [[[u8; 3]; view::SIDE]; view::SIDE] {
-        let decode = |index: usize| SPACE.decode(self.view.cells[index]).map(|part| part as u8);
-        std::array::from_fn(|column| std::array::from_fn(|row| decode(column * view::SIDE + row)))
+        const PARTS: [[u8; 3]; 256] = {
+            let (mut table, mut code) = ([[0; 3]; 256], 0);
+            while code < 256 {
+                let [thing, color, state] = SPACE.decode(code as u8);
+                table[code] = [thing as u8, color as u8, state as u8];
+                code += 1;
+            }
+            table
+        };
+        let mut image = [[[0; 3]; view::SIDE]; view::SIDE];
+        for (parts, &code) in image.as_flattened_mut().iter_mut().zip(&self.view.cells) {
+            *parts = PARTS[usize::from(code)];
+        }
+        image
     }
 
     /// What the bot would do, where one of its labels is wanted and it has advice.
@@ -145,28 +171,19 @@ fn pose_index(world: &World) -> usize {
 
 impl Env for GridEnv {
     fn spec(&self) -> EnvSpec {
+        let actions = if self.level.dynamic { WALKING_ACTIONS } else { Action::ALL.len() };
         EnvSpec {
-            observation: ObservationSpace::Symbolic(SPACE),
-            actions: if self.level.dynamic { WALKING_ACTIONS } else { Action::ALL.len() },
             labels: labels::offered_by(self),
             // The reward falls with time and does not exist past the limit.
             limit_ends_task: true,
             frames: self.level.frames,
+            ..EnvSpec::new(ObservationSpace::Symbolic(SPACE), actions)
         }
     }
 
     fn reset(&mut self, seed: u64) {
         self.random = Random::new(seed);
-        (self.mission, self.step_limit) =
-            self.level.generate(&mut self.world, &mut self.random, &mut self.sentence);
-        (self.steps, self.terminated, self.followed_advice, self.seen) = Default::default();
-        self.advice.forget();
-        self.visits.clear();
-        self.visits.resize(
-            if self.needs.visits { (self.world.size.x * self.world.size.y) as usize * 4 } else { 0 },
-            0,
-        );
-        self.look();
+        self.reset_unseeded();
     }
 
     fn step(&mut self, action: usize) -> Step {

@@ -28,8 +28,10 @@ mod view;
 mod words;
 mod world;
 
+pub use cell::SPACE;
 pub use env::GridEnv;
 pub use labels::{all_labels, class_name};
 pub use levels::{Level, UnknownLevel};
 pub use render::{Film, Row};
+pub use words::read_mission;
 pub use world::Action;

@@ -2,16 +2,18 @@
 
 use std::fmt;
 
+use auxrl_core::mixed::{spell, words};
+
 use crate::cell::{Color, Thing};
 
-/// The rows of a network's word embedding. It leaves room for more words.
+/// The rows of a network's word embedding. The spare ones spell any other word.
 pub const VOCABULARY_SIZE: usize = 64;
 /// Four "put next" clauses with colours and locations throughout.
 pub const MAX_WORDS: usize = 72;
 
 macro_rules! vocabulary {
     ($($word:ident $text:literal)*) => {
-        /// Trained weights depend on these numbers, so new words go at the end.
+        /// Trained weights depend on these numbers, and on how many there are.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Word { $($word),* }
         const TEXTS: &[&str] = &[$($text),*];
@@ -36,6 +38,16 @@ pub const OPENERS: [u8; 4] =
 impl Word {
     const fn number(self) -> u8 {
         self as u8 + 1
+    }
+}
+
+/// Adds the numbers of any text in lower case. A word that no level uses takes four.
+pub fn read_mission(text: &str, numbers: &mut Vec<u8>) {
+    for word in words(text) {
+        match TEXTS.iter().position(|&known| known == word) {
+            Some(index) => numbers.push(index as u8 + 1),
+            None => numbers.extend(spell::<4>(word, TEXTS.len() as u8 + 1..=VOCABULARY_SIZE as u8 - 1)),
+        }
     }
 }
 
@@ -82,5 +94,16 @@ impl fmt::Display for Sentence {
             write!(f, "{}{text}", if position == 0 || text == "," { "" } else { " " })?;
         }
         Ok(())
+    }
+}
+
+#[test]
+fn missions_read_as_they_are_worded() {
+    use auxrl_core::{Env, Observation};
+
+    for level in crate::Level::all() {
+        let (env, mut numbers) = (crate::GridEnv::new(level), Vec::new());
+        read_mission(&env.mission_text(), &mut numbers);
+        assert!(matches!(env.observe(), Observation::Symbolic { mission, .. } if mission == numbers));
     }
 }

@@ -9,6 +9,7 @@ use crate::cues::{CueRows, Cues};
 use crate::distinct::{Spread, distinct};
 use crate::fused::{Fused, Sum};
 use crate::mission::{MISSION_WIDTH, MissionEncoder};
+use crate::mixed::MixedReader;
 use crate::norm::NormRelu;
 use crate::view::{self, CELL_WIDTH, PART_WIDTH};
 use crate::{Linear, Matrix, MissionKind, NetworkConfig, Sequences, init};
@@ -16,6 +17,7 @@ use crate::{Linear, Matrix, MissionKind, NetworkConfig, Sequences, init};
 #[derive(Module, Debug)]
 pub struct Encoder {
     symbols: Option<SymbolEmbedding>,
+    mixed: Option<MixedReader>,
     linear: Linear,
     /// Stored weights know the cues by the name of the first.
     last_action: Option<Cues>,
@@ -38,6 +40,7 @@ impl Encoder {
         match space {
             ObservationSpace::Vector(size) => size,
             ObservationSpace::Symbolic(space) => space.cells() * CELL_WIDTH,
+            ObservationSpace::Mixed(space) => MixedReader::outputs(space),
         }
     }
 
@@ -45,7 +48,7 @@ impl Encoder {
         let NetworkConfig { width, mission, precision, .. } = *config;
         let mut linear = Linear::new(Self::inputs(space), width, 1.4, stream);
         let symbols = match space {
-            ObservationSpace::Vector(_) => {
+            ObservationSpace::Vector(_) | ObservationSpace::Mixed(_) => {
                 // Without a bias, the normalisation that follows would erase the size of the input.
                 linear.bias = init::parameter(init::normal(1, width, (width as f32).sqrt().recip(), stream));
                 None
@@ -55,13 +58,27 @@ impl Encoder {
                 Some(SymbolEmbedding {
                     parts: init::parameter(init::normal(space.parts.iter().sum(), PART_WIDTH, 0.6, stream)),
                     mission: (mission != MissionKind::Phrases)
-                        .then(|| MissionEncoder::new(mission, space, stream)),
+                        .then(|| MissionEncoder::new(mission, [space.vocabulary, space.max_words], stream)),
                     object_gain: config.object_gain,
                     cell: Linear { precision, ..Linear::new(PART_WIDTH, CELL_WIDTH, 1.4, stream) },
                 })
             }
         };
-        Self { symbols, linear, last_action: Cues::new(cues, width, stream), norm: NormRelu::new(width) }
+        let mixed = match space {
+            ObservationSpace::Mixed(space) => Some(MixedReader::new(space, config, stream)),
+            _ => None,
+        };
+        Self {
+            symbols,
+            mixed,
+            linear,
+            last_action: Cues::new(cues, width, stream),
+            norm: NormRelu::new(width),
+        }
+    }
+
+    pub fn adapt(&mut self, observations: &Observations) {
+        self.mixed.iter_mut().for_each(|reader| reader.adapt(observations));
     }
 
     /// Gives a row for each distinct input, and the row of each frame. `more` has a row to add for each frame.
@@ -104,9 +121,14 @@ impl Encoder {
                 (layer.apply([embedding.cell.forward(pairs.value), weight.val(), bias.val()]).value, views)
             }
             (_, space) => {
-                let numbers =
-                    Matrix::new(observations.numbers().to_vec(), observations.rows(), Self::inputs(space));
-                let sums = self.linear.forward(numbers.into_tensor(&weight.device()));
+                let numbers = match &self.mixed {
+                    Some(reader) => reader.forward(observations, &weight.device()),
+                    None => {
+                        Matrix::new(observations.numbers().to_vec(), observations.rows(), Self::inputs(space))
+                            .into_tensor(&weight.device())
+                    }
+                };
+                let sums = self.linear.forward(numbers);
                 (sums, (0..observations.rows() as u32).collect())
             }
         }

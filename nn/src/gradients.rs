@@ -96,7 +96,7 @@ impl Differentiator {
 
 #[test]
 fn the_tape_gives_the_gradients_of_the_graph_bit_for_bit() {
-    use auxrl_core::{Observation, ObservationSpace, Observations, SymbolicSpace};
+    use auxrl_core::{ImageSpace, MixedSpace, Observation, ObservationSpace, Observations, SymbolicSpace};
 
     use crate::{CoreKind, MissionKind, Network, NetworkConfig, Precision, Sequences, fused, init};
 
@@ -108,7 +108,10 @@ fn the_tape_gives_the_gradients_of_the_graph_bit_for_bit() {
         openers: &[2],
         backdrops: &[0; 256],
     };
-    let spaces = [ObservationSpace::Vector(2), ObservationSpace::Symbolic(symbolic)];
+    let mut mixed = MixedSpace { measures: 1, flags: 1, letters: 2, ..MixedSpace::default() };
+    mixed.images[0] = Some(ImageSpace { shape: [23, 1, 2], in_bytes: true });
+    let spaces =
+        [ObservationSpace::Vector(2), ObservationSpace::Symbolic(symbolic), ObservationSpace::Mixed(mixed)];
     let cores = [CoreKind::MinGru, CoreKind::Gru, CoreKind::Lstm, CoreKind::None];
     let missions = [MissionKind::Bag, MissionKind::Ordered, MissionKind::Phrases];
     let cases =
@@ -128,8 +131,10 @@ fn the_tape_gives_the_gradients_of_the_graph_bit_for_bit() {
         let (network, mut observations) =
             (config.init(space, 2, stream).valid(), Observations::zeros(space, 4));
         for (row, cells) in [[0, 1], [3, 1], [0, 1], [2, 2]].iter().enumerate() {
+            let (numbers, bytes) = (cells.map(f32::from), cells.repeat(24));
             let observation = match space {
-                ObservationSpace::Vector(_) => Observation::Vector(cells.map(f32::from).into()),
+                ObservationSpace::Mixed(_) => Observation::Mixed { numbers: &numbers, bytes: &bytes },
+                ObservationSpace::Vector(_) => Observation::Vector(numbers.into()),
                 ObservationSpace::Symbolic(_) => {
                     Observation::Symbolic { cells, mission: &[1, 2][..1 + usize::from(row != 2)] }
                 }
@@ -152,11 +157,10 @@ fn the_tape_gives_the_gradients_of_the_graph_bit_for_bit() {
                 pulls.iter().map(|pull| fused::loss(features.clone(), 1.5, pull.clone())).collect()
             });
             assert_eq!(gradients.loss, 3.0);
-            gradients
-                .parameters
-                .into_iter()
-                .map(|gradient| gradient.unwrap().values().to_vec())
-                .collect::<Vec<_>>()
+            let values: Vec<f32> =
+                gradients.parameters.iter().flatten().flat_map(Matrix::values).copied().collect();
+            assert_eq!(values.len(), crate::trainable_count(&network));
+            values
         });
         assert_eq!(taped, graphed, "{config:?}");
     }

@@ -112,7 +112,7 @@ impl Fused<3> for Affine {
         }
         let attached = self.without_detached(gradient.clone());
         let of_input = Packed::weights(weight, true, self.back).product(attached.view(), Start::Zero, false);
-        let (gradient, of_bias) = Packed::with_sum(&gradient, self.precision);
+        let (gradient, of_bias) = Packed::with_sum(gradient.view(), self.precision);
         let mut of_weight = weight.stale_to_share();
         gradient.write_product(input.view().transposed(), Start::ZeroToShare, false, of_weight.values_mut());
         [of_input, of_weight, of_bias].map(Some)
@@ -120,7 +120,7 @@ impl Fused<3> for Affine {
 }
 
 vectorized! {
-    fn mask_inactive<simd>(gradient: &mut [f32], output: &[f32]) {
+    pub(crate) fn mask_inactive<simd>(gradient: &mut [f32], output: &[f32]) {
         for_lanes!(simd, output.len(), |at| {
             at.store(gradient, through_relu(simd, at.load(gradient), at.load(output)));
         });

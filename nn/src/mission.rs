@@ -1,6 +1,5 @@
 //! Turns a mission's words into one vector.
 
-use auxrl_core::SymbolicSpace;
 use auxrl_core::seeds::Stream;
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
@@ -35,10 +34,10 @@ pub struct MissionEncoder {
 }
 
 impl MissionEncoder {
-    pub fn new(kind: MissionKind, space: SymbolicSpace, stream: &mut Stream) -> Self {
-        let words = init::parameter(init::normal(space.vocabulary, MISSION_WIDTH, 0.2, stream));
+    pub fn new(kind: MissionKind, [vocabulary, max_words]: [usize; 2], stream: &mut Stream) -> Self {
+        let words = init::parameter(init::normal(vocabulary, MISSION_WIDTH, 0.2, stream));
         let positions = (kind == MissionKind::Ordered)
-            .then(|| init::parameter(init::normal(space.max_words, MISSION_WIDTH, 1.0, stream)));
+            .then(|| init::parameter(init::normal(max_words, MISSION_WIDTH, 1.0, stream)));
         Self { words, positions }
     }
 
@@ -129,16 +128,8 @@ mod tests {
 
     #[test]
     fn only_the_ordered_encoder_knows_word_order() {
-        let space = SymbolicSpace {
-            shape: [1, 1],
-            parts: [1; 3],
-            vocabulary: 4,
-            max_words: 3,
-            openers: &[],
-            backdrops: &[0; 256],
-        };
         for (kind, differ) in [(MissionKind::Ordered, true), (MissionKind::Bag, false)] {
-            let encoder = MissionEncoder::new(kind, space, &mut auxrl_core::seeds::stream(0, "test", &[]));
+            let encoder = MissionEncoder::new(kind, [4, 3], &mut auxrl_core::seeds::stream(0, "test", &[]));
             let encoded = Matrix::of(encoder.forward(&[&[1, 2, 0], &[2, 1, 0]]));
             assert_eq!(encoded.row(0) != encoded.row(1), differ);
         }

@@ -9,6 +9,7 @@ use crate::distinct::Spread;
 use crate::encoder::Encoder;
 use crate::fused::{Fused, join_columns};
 use crate::glance::Glance;
+use crate::mixed::MixedReader;
 use crate::phrases::PhraseReader;
 use crate::{Linear, Matrix, MissionKind, Precision};
 
@@ -50,6 +51,9 @@ pub trait Network: Module + ModuleDisplay + Sync {
     fn precision(&self) -> Precision {
         Precision::F32
     }
+
+    /// Is shown each rollout once it has been learnt from, for any running statistics.
+    fn adapt(&mut self, _observations: &Observations) {}
 
     /// Takes the memory before each sequence, `[sequences, memory_size]`. Gives the features of each frame,
     /// `[frames, feature_size]`, and the memory after each sequence.
@@ -103,7 +107,11 @@ impl NetworkConfig {
         let (inputs, width) = (Encoder::inputs(space) as f64, self.width as f64);
         // The phrases' network is half as wide, and runs up to eight times.
         let [weights, passes] = if self.mission == MissionKind::Phrases { [1.5, 5.0] } else { [1.0; 2] };
-        (weights * (inputs + 9.0 * width) * width, passes * (3.0 * inputs + 28.0 * width))
+        let patches = if let ObservationSpace::Mixed(space) = space { MixedReader::work(space) } else { 0 };
+        (
+            weights * (inputs + 9.0 * width) * width,
+            passes * (3.0 * inputs + 28.0 * width) + 2.0 * patches as f64,
+        )
     }
 }
 
@@ -159,7 +167,13 @@ impl Network for StandardNetwork {
     }
 
     fn is_embedding(name: &str) -> bool {
-        name.contains("encoder.symbols.") || name.contains("encoder.last_action.")
+        ["encoder.symbols.", "encoder.last_action.", "encoder.mixed.text."]
+            .iter()
+            .any(|part| name.contains(part))
+    }
+
+    fn adapt(&mut self, observations: &Observations) {
+        self.encoder.adapt(observations);
     }
 
     fn forward(&self, input: Sequences, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {

@@ -46,6 +46,9 @@ impl Repeats {
                 self.places.hasher().hash_one(bytemuck::cast_slice::<_, u8>(&numbers))
             }
             Observation::Symbolic { cells, mission } => self.places.hasher().hash_one((cells, mission)),
+            Observation::Mixed { numbers, bytes } => {
+                self.places.hasher().hash_one((bytemuck::cast_slice::<_, u8>(numbers), bytes))
+            }
         };
         self.current = *self.places.entry(hash).or_insert(self.counts.len());
         self.counts.resize(self.places.len() * self.actions, 0);

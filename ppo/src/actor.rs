@@ -3,21 +3,19 @@
 use std::ops::Range;
 
 use auxrl_aux::{ExtraInfoCollector, LabelSource};
-use auxrl_core::{Env, EnvSpec, Observations, Value, seeds};
-use auxrl_nn::{Matrix, Network, Softmax};
-use rand::RngExt;
+use auxrl_core::{Control, Observations, Value, VecEnv, seeds};
+use auxrl_nn::{Matrix, Network};
 use serde::{Deserialize, Serialize};
 
-use crate::episode::{Episode, Sight};
+use crate::episodes::Episodes;
 use crate::time::{Stopwatch, TimeSpent};
-use crate::{Agent, EXPERT_LABEL, Frame, PpoConfig, PpoError, Rollout};
+use crate::{Agent, Frame, PpoConfig, PpoError, Rollout};
 
 pub struct Actor {
-    spec: EnvSpec,
     config: PpoConfig,
     /// The numbers of its environments among all of the run's.
     envs: Range<usize>,
-    episodes: Vec<Episode>,
+    episodes: Episodes,
     /// How many episodes each environment has finished.
     finished: Vec<u64>,
     memory: Matrix,
@@ -32,118 +30,128 @@ pub struct EnvState {
     memory: Vec<f32>,
 }
 
+/// A rollout whose rewards are as they came, and whose advantages are not yet estimated.
+pub struct Collected {
+    pub rollout: Rollout,
+    /// The rows, in the whole run's rollout, at which episodes were cut, with the values of their last observations.
+    pub cuts: Vec<(usize, f32)>,
+    /// Those of the observations that follow the sequences.
+    pub last_values: Vec<f32>,
+    /// On stepping and on labels.
+    pub time: TimeSpent,
+}
+
 impl Actor {
+    /// `envs` are numbered from `first` on. Each label must have arrived within `patience` frames.
     pub fn new<N: Network>(
-        make_env: impl Fn(usize) -> Box<dyn Env>,
-        envs: Range<usize>,
+        envs: Box<dyn VecEnv>,
+        first: usize,
         agent: &Agent<N>,
         config: &PpoConfig,
-    ) -> Self {
-        let (heads, expert) = (agent.aux.specs(), (config.imitate > 0.0).then_some(EXPERT_LABEL));
-        let labels: Vec<&str> = heads.iter().map(|head| head.name.as_str()).chain(expert).collect();
-        let start = |number: usize| {
-            let mut env = make_env(number);
-            env.want_labels(&labels);
-            Episode::new(env, seeds::training_episode(config.seed, number, 0), agent.repeats())
-        };
-        let episodes: Vec<Episode> = envs.clone().map(start).collect();
-        Self {
-            spec: episodes[0].env.spec(),
+        patience: usize,
+    ) -> Result<Self, PpoError> {
+        let count = envs.count();
+        let collector = ExtraInfoCollector::new(agent.aux.specs(), config.steps, count);
+        let mut actor = Self {
             config: *config,
-            finished: vec![0; envs.len()],
-            memory: Matrix::zeros(envs.len(), agent.network.memory_size()),
-            collector: ExtraInfoCollector::new(heads, config.steps, envs.len()).numbered_from(envs.start),
-            envs,
-            episodes,
-        }
+            envs: first..first + count,
+            episodes: Episodes::new(envs, agent.repeats()),
+            finished: vec![0; count],
+            memory: Matrix::zeros(count, agent.network.memory_size()),
+            collector: collector.numbered_from(first).with_patience(patience),
+        };
+        actor.episodes.reset(&actor.starts(0..count))?;
+        Ok(actor)
     }
 
-    /// Also gives the seconds spent on stepping and on labels.
+    /// The seed of the episode that each of these environments has come to.
+    fn starts(&self, envs: impl IntoIterator<Item = usize>) -> Vec<(usize, u64)> {
+        let seed =
+            |env: usize| seeds::training_episode(self.config.seed, self.envs.start + env, self.finished[env]);
+        envs.into_iter().map(|env| (env, seed(env))).collect()
+    }
+
     pub fn collect<N: Network>(
         &mut self,
         agent: &Agent<N>,
         update: u64,
         predict: bool,
-    ) -> Result<(Rollout, TimeSpent), PpoError> {
-        let (steps, actions, count) = (self.config.steps, agent.actions(), self.envs.len());
+    ) -> Result<Collected, PpoError> {
+        let (steps, count, cap) = (self.config.steps, self.envs.len(), self.config.cap_at(update));
         let stream = |env: usize| seeds::stream(self.config.seed, "actions", &[env as u64, update]);
         let mut streams: Vec<_> = self.envs.clone().map(stream).collect();
-        let (first_memory, rows) = (self.memory.clone(), count * steps);
-        let mut observations = Observations::zeros(self.spec.observation, rows);
-        let (mut last_actions, mut frames, mut episodes) =
-            (vec![None; rows], vec![Frame::default(); rows], Vec::new());
-        let cap = self.config.cap_at(update);
-        let counted = if agent.repeat_penalty.is_some() { actions } else { 0 };
-        let mut repeats = vec![0; rows * counted];
+        let (first_memory, rows, all): (_, _, Vec<usize>) =
+            (self.memory.clone(), count * steps, (0..count).collect());
+        let mut observations = Observations::zeros(self.episodes.spec.observation, rows);
+        let (mut last_actions, mut frames) = (vec![None; rows], vec![Frame::default(); rows]);
+        let (mut repeats, mut actions, mut episodes, mut cuts) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (mut watch, mut time) = (Stopwatch::start(), TimeSpent::default());
         for step in 0..steps {
-            let sight = Sight::of(self.episodes.iter(), self.spec.observation)?;
+            let sight = self.episodes.sight(&all)?;
             time.stepping += watch.lap();
             let output = agent.forward(sight.sequences(), &self.memory);
             self.memory = Matrix::of(output.memory);
             let outputs = Matrix::of(output.actor_critic).transposed();
-            let (logits, values) = outputs.values().split_at(actions * count);
-            let policy = Softmax::of(logits, count);
-            let chosen = sample(policy.probabilities(), streams.iter_mut().map(RngExt::random).collect());
-            for (env, &action) in chosen.iter().enumerate() {
-                let (row, action) = (env * steps + step, action as usize);
+            let (policy, values) = agent.read(&outputs);
+            let chosen = policy.sample(&mut streams);
+            for (env, log_probability) in policy.log_probabilities(&chosen).into_iter().enumerate() {
+                let (row, is_idle) = (env * steps + step, self.episodes.each[env].is_idle);
                 observations.copy_from(row, &sight.observations, env..env + 1);
                 last_actions[row] = sight.last_actions[env];
-                repeats[row * counted..][..counted]
-                    .copy_from_slice(&sight.repeats[env * counted..][..counted]);
-                let log_probability = logits[action * count + env] - policy.log_normalizers()[env];
-                frames[row] = Frame { action, log_probability, value: values[env], ..Frame::default() };
+                frames[row] = Frame { log_probability, value: values[env], is_idle, ..Frame::default() };
             }
+            self.store(&sight.repeats, step, &mut repeats);
+            self.store(&chosen, step, &mut actions);
             let predictions = predict.then(|| agent.aux.forward(output.features));
             watch.lap();
             match predictions {
-                Some(predictions) => self.collector.record(step, &Labels(&self.episodes), &predictions)?,
-                None => self.collector.record_labels(step, &Labels(&self.episodes))?,
+                Some(predictions) => self.collector.record(step, &self.episodes, &predictions)?,
+                None => self.collector.record_labels(step, &self.episodes)?,
             }
-            for (env, episode) in self.episodes.iter().enumerate().filter(|_| self.config.imitate > 0.0) {
-                frames[env * steps + step].advice = episode.advice(actions)?;
+            for env in (0..count).filter(|_| self.config.imitate > 0.0) {
+                frames[env * steps + step].advice = self.episodes.advice(env, agent.actions())?;
             }
             time.labels += watch.lap();
 
             let (mut ended, mut cut) = (Vec::new(), Vec::new());
-            for (env, episode) in self.episodes.iter_mut().enumerate() {
+            for (env, result) in self.episodes.step(&all, &chosen)?.to_vec().into_iter().enumerate() {
                 let frame = &mut frames[env * steps + step];
-                let result = episode.step(frame.action)?;
-                let capped = !result.ends_episode() && episode.actions.len() >= cap;
-                let timed_out = result.truncated && !result.terminated && !self.spec.limit_ends_task;
+                let capped = !result.ends_episode() && self.episodes.each[env].length >= cap;
+                let timed_out = result.truncated && !result.terminated && !self.episodes.spec.limit_ends_task;
                 (frame.reward, frame.ends_episode) = (result.reward, result.ends_episode() || capped);
                 ended.extend(frame.ends_episode.then_some(env));
                 cut.extend((capped || timed_out).then_some(env));
             }
             time.stepping += watch.lap();
-            self.collector.record_after(step, &Labels(&self.episodes))?;
+            self.collector.record_after(step, &self.episodes)?;
             time.labels += watch.lap();
 
-            for (&env, value) in cut.iter().zip(self.values(agent, &cut)?) {
-                frames[env * steps + step].reward += self.config.discount * value;
-            }
+            cuts.extend(
+                cut.iter().map(|env| (self.envs.start + env) * steps + step).zip(self.values(agent, &cut)?),
+            );
             watch.lap();
-            for env in ended {
-                episodes.push((self.envs.start + env, self.episodes[env].result()));
-                self.restart(env, self.finished[env] + 1);
+            for &env in ended.iter().filter(|&&env| !self.episodes.each[env].is_idle) {
+                episodes.push((self.envs.start + env, self.episodes.result(env)));
+                self.finished[env] += 1;
             }
+            self.episodes.advance(&self.starts(ended))?;
         }
         time.stepping += watch.lap();
         self.collector.deal_as(self.config.seed, update);
-        let labels = self.collector.finish()?;
-        let mut rollout = Rollout {
-            steps,
-            observations,
-            last_actions,
-            repeats,
-            memory: first_memory,
-            frames,
-            labels,
-            episodes,
-        };
-        let all: Vec<usize> = (0..count).collect();
-        rollout.estimate_advantages(self.values(agent, &all)?.into_iter(), &self.config);
-        Ok((rollout, time))
+        let (labels, memory) = (self.collector.finish()?, first_memory);
+        let rollout =
+            Rollout { steps, observations, last_actions, repeats, memory, frames, actions, labels, episodes };
+        Ok(Collected { rollout, cuts, last_values: self.values(agent, &all)?, time })
+    }
+
+    /// Puts one step's values, as many for each environment, among those of the rollout's rows.
+    fn store<T: Copy + Default>(&self, values: &[T], step: usize, rows: &mut Vec<T>) {
+        let (width, steps) = (values.len() / self.envs.len(), self.config.steps);
+        rows.resize(values.len() * steps, T::default());
+        for (sequence, values) in rows.chunks_mut(steps * width.max(1)).zip(values.chunks(width.max(1))) {
+            sequence[step * width..].iter_mut().zip(values).for_each(|(stored, &value)| *stored = value);
+        }
     }
 
     /// The value of the current observation of each of `envs`. Memory stays as it is.
@@ -151,41 +159,37 @@ impl Actor {
         if envs.is_empty() {
             return Ok(Vec::new());
         }
-        let sight = Sight::of(envs.iter().map(|&env| &self.episodes[env]), self.spec.observation)?;
+        let sight = self.episodes.sight(envs)?;
         let outputs = Matrix::of(agent.forward(sight.sequences(), &self.memory.select(envs)).actor_critic);
         Ok(outputs.values().chunks(outputs.columns()).map(|row| row[row.len() - 1]).collect())
     }
 
-    fn restart(&mut self, env: usize, finished: u64) {
-        self.finished[env] = finished;
-        self.episodes[env].restart(seeds::training_episode(
-            self.config.seed,
-            self.envs.start + env,
-            finished,
-        ));
-    }
-
     pub fn states(&self) -> impl Iterator<Item = EnvState> {
-        self.episodes.iter().enumerate().map(|(env, episode)| EnvState {
+        self.episodes.each.iter().enumerate().map(|(env, episode)| EnvState {
             finished: self.finished[env],
             actions: episode.actions.clone(),
             memory: self.memory.row(env).into(),
         })
     }
 
-    /// Replays each environment's current episode. `states` are those of the whole run.
-    pub fn restore(&mut self, states: &[EnvState], actions: usize) -> Result<(), PpoError> {
+    /// Replays each environment's current episode or, where that cannot be done, goes on to its next. `states` are
+    /// those of the whole run.
+    pub fn restore(&mut self, states: &[EnvState], actions: usize, has_begun: bool) -> Result<(), PpoError> {
         let (states, size) = (&states[self.envs.clone()], self.memory.columns());
+        let skipped = u64::from(has_begun && self.episodes.control != Control::Replay);
         for (env, state) in states.iter().enumerate() {
             if state.memory.len() != size || state.actions.iter().any(|&action| action as usize >= actions) {
                 return Err(PpoError::State("it is of another network or environment".into()));
             }
             self.memory.values_mut()[env * size..][..size].copy_from_slice(&state.memory);
-            self.restart(env, state.finished);
+            self.finished[env] = state.finished + skipped;
+        }
+        self.episodes.reset(&self.starts(0..states.len()))?;
+        for (env, state) in states.iter().enumerate() {
             for &action in &state.actions {
-                if self.episodes[env].step(action as usize)?.ends_episode() {
-                    return Err(self.episodes[env]
-                        .error("the same actions now end it early, so it cannot be resumed".into()));
+                if self.episodes.choose(env, action)? {
+                    let problem = "the same actions now end it early, so it cannot be resumed";
+                    return Err(self.episodes.error(env, problem.into()));
                 }
             }
         }
@@ -193,32 +197,17 @@ impl Actor {
     }
 }
 
-/// For each environment, the action in whose share of the unit interval its draw falls. `probabilities` has a
-/// row for each action.
-fn sample(probabilities: &[f32], mut draws: Vec<f32>) -> Vec<u32> {
-    let mut actions = vec![0; draws.len()];
-    for probabilities in probabilities[..probabilities.len() - draws.len()].chunks(draws.len()) {
-        for ((action, draw), probability) in actions.iter_mut().zip(&mut draws).zip(probabilities) {
-            *draw -= probability;
-            *action += u32::from(*draw >= 0.0);
-        }
-    }
-    actions
-}
-
 /// Asks the environments for a label only when a head wants it.
-struct Labels<'a>(&'a [Episode]);
-
-impl LabelSource for Labels<'_> {
+impl LabelSource for Episodes {
     fn environments(&self, _: &str) -> Option<usize> {
-        Some(self.0.len())
+        Some(self.each.len())
     }
 
     fn get(&self, name: &str, env: usize) -> Option<Value> {
-        Some(self.0[env].env.label(name))
+        self.label(env, name)
     }
 
     fn names(&self) -> Vec<String> {
-        self.0[0].env.spec().labels.into_iter().map(|label| label.name).collect()
+        self.envs.label_names()
     }
 }

@@ -22,7 +22,7 @@ pub struct Normalizer {
 
 impl Normalizer {
     pub fn new(frames: &[Frame], floor: f32) -> Self {
-        let moments = Moments::of(frames.iter().map(|frame| frame.advantage));
+        let moments = Moments::of(frames.iter().filter(|frame| !frame.is_idle).map(|frame| frame.advantage));
         let deviation = moments.deviation() as f32;
         Self { mean: moments.mean as f32, scale: (deviation + floor).max(1e-8), deviation }
     }

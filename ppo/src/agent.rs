@@ -1,19 +1,27 @@
 use auxrl_aux::{HeadSpecs, Heads};
-use auxrl_core::seeds;
-use auxrl_nn::{Linear, Matrix, Network, Pace, RepeatPenalty, Repeats, Sequences, Weights};
-use burn::module::Module;
+use auxrl_core::{ActionKind, seeds};
+use auxrl_nn::{Linear, Matrix, Network, Pace, RepeatPenalty, Repeats, Sequences, Weights, init};
+use burn::module::{Module, Param};
 use burn::tensor::{Device, Tensor};
 
+use crate::policy::{Choices, Distribution, Gaussian};
 use crate::{Optimizer, PpoConfig};
+
+/// The first deviation of an action's numbers.
+const FIRST_DEVIATION: f32 = 0.6;
 
 /// A network, with the policy, the value and the auxiliary heads on its features.
 #[derive(Module, Debug)]
 pub struct Agent<N: Module> {
     pub network: N,
-    /// A logit for each action, and then the value.
+    /// The logits or the means of the actions, and then the value.
     pub actor_critic: Linear,
     pub aux: Heads,
     pub repeat_penalty: Option<RepeatPenalty>,
+    /// Where actions are numbers, the logarithms of their deviations.
+    pub spreads: Option<Param<Tensor<2>>>,
+    #[module(skip)]
+    pub action_kind: ActionKind,
 }
 
 pub(crate) struct Forward {
@@ -30,9 +38,33 @@ impl<N: Network> Agent<N> {
             Linear { precision: network.precision(), ..Linear::new(features, actions + 1, 0.01, stream) };
         let aux = Heads::new(heads, features, seed).with_precision(network.precision());
         let repeat_penalty = network.repeat_penalty().map(|size| RepeatPenalty::new(actions, size));
-        Self { network, actor_critic, aux, repeat_penalty }.valid()
+        Self { network, actor_critic, aux, repeat_penalty, spreads: None, action_kind: ActionKind::Choice }
+            .valid()
     }
 
+    /// With its outputs read as actions of this kind.
+    pub fn with_actions(self, action_kind: ActionKind) -> Self {
+        let spreads = || init::parameter(init::constant(1, self.actions(), FIRST_DEVIATION.ln()));
+        Self { spreads: (action_kind == ActionKind::Numbers).then(spreads), action_kind, ..self }.valid()
+    }
+
+    /// Takes the transpose of `actor_critic`'s outputs. Gives the policy, and the values.
+    pub(crate) fn read<'a>(&self, outputs: &'a Matrix) -> (Box<dyn Distribution + 'a>, &'a [f32]) {
+        let (policy, values) = outputs.values().split_at(self.actions() * outputs.columns());
+        let policy: Box<dyn Distribution> = match (&self.spreads, &self.action_kind) {
+            (Some(spreads), _) => Box::new(Gaussian::new(policy, Matrix::of(spreads.val()).values().into())),
+            (_, ActionKind::Choices(sizes)) => Box::new(Choices::new(policy, sizes)),
+            _ => Box::new(Choices::new(policy, &[self.actions()])),
+        };
+        (policy, values)
+    }
+
+    /// The most likely action for each frame of `actor_critic`'s outputs.
+    pub(crate) fn likeliest(&self, outputs: Tensor<2>) -> Vec<f32> {
+        self.read(&Matrix::of(outputs).transposed()).0.likeliest()
+    }
+
+    /// The policy's outputs.
     pub fn actions(&self) -> usize {
         self.actor_critic.outputs() - 1
     }

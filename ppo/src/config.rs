@@ -32,6 +32,8 @@ pub struct PpoConfig {
     pub adam_epsilon: f32,
     /// Times the learning rate, the share of the network's matrices that each step takes away. Embeddings keep theirs.
     pub weight_decay: f32,
+    /// Whether rewards are divided by the deviation of their discounted sums.
+    pub normalize_rewards: bool,
     pub discount: f32,
     pub gae_lambda: f32,
     pub clip: f32,

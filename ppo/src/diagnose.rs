@@ -30,15 +30,15 @@ pub fn pulls<N: Network>(
     agent.aux.adapt(&rollout.labels);
     let sequences = (SAMPLE / config.steps).clamp(1, config.envs.div_ceil(config.minibatches));
     let stream = &mut seeds::stream(config.seed, "diagnostics", &[update]);
-    let batch =
-        rollout.select(&rand::seq::index::sample(stream, config.envs, sequences).into_vec(), 0..sequences);
+    let sample = rand::seq::index::sample(stream, config.envs, sequences).into_vec();
+    let batch = rollout.select(&sample, 0..sequences);
     let specs = agent.aux.specs();
     let gradients = |head: Option<usize>| -> Gradients {
         let gradients = differentiator.gradients(&agent, |agent| {
             let output = agent.forward(batch.sequences(), &batch.memory);
             let Some(head) = head else {
                 let mut objective = Objective::new(config, progress, &rollout.frames);
-                return vec![objective.loss(output.actor_critic, &batch.frames, batch.frames.len())];
+                return objective.losses(agent, output.actor_critic, &batch, rollout.active(&sample));
             };
             let mut updater = SupervisedLossUpdater::new(specs);
             updater.set_coefficients((0..specs.len()).map(|other| f32::from(other == head)).collect());

@@ -3,13 +3,12 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use auxrl_core::Env;
-use auxrl_nn::math::argmax;
+use auxrl_core::{Control, Env, VecEnv};
 use auxrl_nn::{Matrix, Network};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::episode::{Episode, Sight};
+use crate::episodes::Episodes;
 use crate::rut::Rut;
 use crate::{Agent, EpisodeResult, PpoError};
 
@@ -46,66 +45,89 @@ impl Score {
     }
 }
 
+/// Each episode's seed, its result, and whether the cap cut it.
+type Played = Vec<(u64, EpisodeResult, bool)>;
+
 /// Plays each of `seeds` once, on up to `envs` environments a thread. That number changes only the speed.
 pub fn evaluate<N: Network>(
     agent: &Agent<N>,
     make_env: &(impl Fn() -> Box<dyn Env> + Sync),
-    seeds: Range<u64>,
+    seeds: impl Iterator<Item = u64> + Send,
     envs: usize,
 ) -> Result<Score, PpoError> {
-    let count = seeds.end.saturating_sub(seeds.start) as usize;
+    let count = seeds.size_hint().1.unwrap_or(usize::MAX);
     let threads = rayon::current_num_threads().min(count);
     let (envs, seeds) = (envs.clamp(1, count.div_ceil(threads.max(1)).max(1)), Mutex::new(seeds));
     let next_seed = || seeds.lock().expect("taking a seed cannot panic").next();
-    let results: Vec<_> =
-        (0..threads).into_par_iter().map(|_| play(agent, make_env, next_seed, envs)).collect();
-    let mut results = results.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
-    results.sort_unstable_by_key(|&(seed, _)| seed);
-    Ok(Score::of(&results.into_iter().map(|(_, result)| result).collect::<Vec<_>>()))
+    let results = (0..threads).into_par_iter().map(|_| {
+        let envs: Vec<Box<dyn Env>> = (0..envs).map(|_| make_env()).collect();
+        play(agent, &mut Episodes::new(Box::new(envs), agent.repeats()), next_seed, usize::MAX)
+    });
+    Ok(in_order(results.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>, _>>()?.concat()))
+}
+
+/// The same on this thread and on these environments, which it gives back. Also counts the episodes that it cut
+/// after `cap` steps.
+pub fn evaluate_on<N: Network>(
+    agent: &Agent<N>,
+    envs: Box<dyn VecEnv>,
+    mut seeds: Range<u64>,
+    cap: usize,
+) -> Result<(Score, usize, Box<dyn VecEnv>), PpoError> {
+    let (mut episodes, mut results) = (Episodes::new(envs, agent.repeats()), Vec::new());
+    // Environments in lockstep play one episode each and start again, as going on would favour short episodes.
+    let round =
+        if matches!(episodes.control, Control::Lockstep { .. }) { episodes.each.len() } else { usize::MAX };
+    while !seeds.is_empty() {
+        let mut seeds = seeds.by_ref().take(round);
+        results.extend(play(agent, &mut episodes, || seeds.next(), cap)?);
+    }
+    let cut = results.iter().filter(|played| played.2).count();
+    Ok((in_order(results), cut, episodes.envs))
+}
+
+fn in_order(mut results: Played) -> Score {
+    results.sort_unstable_by_key(|played| played.0);
+    Score::of(&results.into_iter().map(|played| played.1).collect::<Vec<_>>())
 }
 
 /// Plays seeds until there are none left.
 fn play<N: Network>(
     agent: &Agent<N>,
-    make_env: &(impl Fn() -> Box<dyn Env> + Sync),
-    next_seed: impl Fn() -> Option<u64>,
-    envs: usize,
-) -> Result<Vec<(u64, EpisodeResult)>, PpoError> {
-    let episodes: Vec<Episode> = std::iter::from_fn(&next_seed)
-        .take(envs)
-        .map(|seed| Episode::new(make_env(), seed, agent.repeats()))
-        .collect();
-    let Some(space) = episodes.first().map(|episode| episode.env.spec().observation) else {
-        return Ok(Vec::new());
-    };
-    let mut playing: Vec<_> = episodes.into_iter().map(|episode| Some((episode, Rut::new(space)))).collect();
-    let (actions, size, mut results) = (agent.actions(), agent.network.memory_size(), Vec::new());
-    let mut memory = Matrix::zeros(playing.len(), size);
+    episodes: &mut Episodes,
+    mut next_seed: impl FnMut() -> Option<u64>,
+    cap: usize,
+) -> Result<Played, PpoError> {
+    let starts: Vec<(usize, u64)> =
+        (0..episodes.each.len()).zip(std::iter::from_fn(&mut next_seed)).collect();
+    episodes.reset(&starts)?;
+    let (mut playing, size): (Vec<usize>, _) = ((0..starts.len()).collect(), agent.network.memory_size());
+    // With counts of repeats, the input never comes round again.
+    let skips = episodes.control == Control::Replay && agent.repeat_penalty.is_none() && cap == usize::MAX;
+    let mut ruts: Vec<Rut> =
+        playing.iter().filter(|_| skips).map(|_| Rut::new(episodes.spec.observation)).collect();
+    let (mut memory, mut results) = (Matrix::zeros(playing.len(), size), Vec::new());
     while !playing.is_empty() {
-        let episodes: Vec<&Episode> = playing.iter().flatten().map(|(episode, _)| episode).collect();
-        let output = agent.forward(Sight::of(episodes.into_iter(), space)?.sequences(), &memory);
-        let outputs = Matrix::of(output.actor_critic);
+        let output = agent.forward(episodes.sight(&playing)?.sequences(), &memory);
+        let steps = episodes.step(&playing, &agent.likeliest(output.actor_critic))?.to_vec();
         memory = Matrix::of(output.memory);
-        let (outputs, memories) = (outputs.values().chunks(actions + 1), memory.values_mut());
-        for (row, (slot, outputs)) in playing.iter_mut().zip(outputs).enumerate() {
-            let Some((episode, rut)) = slot else { continue };
-            let ended = episode.step(argmax(&outputs[..actions]))?.ends_episode();
-            // With counts of repeats, the input never comes round again.
-            if ended
-                || agent.repeat_penalty.is_none()
-                    && rut.follow(episode, &mut memories[row * size..][..size])?
+        let (memories, mut starts, mut kept) =
+            (memory.values_mut(), Vec::new(), Vec::with_capacity(playing.len()));
+        for (row, (&env, step)) in playing.iter().zip(steps).enumerate() {
+            let is_cut = !step.ends_episode() && episodes.each[env].length >= cap;
+            if step.ends_episode()
+                || is_cut
+                || skips && ruts[env].follow(episodes, env, &mut memories[row * size..][..size])?
             {
-                results.push((episode.seed, episode.result()));
-                match next_seed() {
-                    Some(seed) => episode.restart(seed),
-                    None => *slot = None,
-                }
+                results.push((episodes.each[env].seed, episodes.result(env), is_cut));
+                let Some(seed) = next_seed() else { continue };
+                starts.push((env, seed));
             }
+            kept.push(row);
         }
-        if playing.iter().any(Option::is_none) {
-            memory =
-                memory.select(&(0..playing.len()).filter(|&row| playing[row].is_some()).collect::<Vec<_>>());
-            playing.retain(Option::is_some);
+        episodes.advance(&starts)?;
+        if kept.len() < playing.len() {
+            (memory, playing) = (memory.select(&kept), kept.iter().map(|&row| playing[row]).collect());
         }
     }
     Ok(results)

@@ -7,10 +7,12 @@ mod advantage;
 mod agent;
 mod config;
 mod diagnose;
-mod episode;
+mod episodes;
 mod evaluate;
 mod objective;
 mod player;
+mod policy;
+mod reward_scale;
 mod rollout;
 mod rut;
 mod time;
@@ -19,8 +21,8 @@ mod update;
 
 pub use agent::Agent;
 pub use config::{EXPERT_LABEL, Optimizer, PpoConfig};
-pub use episode::EpisodeResult;
-pub use evaluate::{Score, evaluate};
+pub use episodes::EpisodeResult;
+pub use evaluate::{Score, evaluate, evaluate_on};
 pub use player::{Decision, Player};
 pub use rollout::{Frame, Rollout};
 pub use time::TimeSpent;
@@ -34,6 +36,10 @@ pub enum PpoError {
     Label(#[from] auxrl_aux::CollectError),
     #[error("in the episode of seed {seed}, {problem}")]
     Env { seed: u64, problem: String },
+    #[error("in environment {env}, {problem}")]
+    Unseeded { env: usize, problem: String },
+    #[error("the environment failed")]
+    Failed(#[source] auxrl_core::EnvError),
     #[error(transparent)]
     NotFinite(#[from] auxrl_nn::NotFinite),
     #[error(transparent)]

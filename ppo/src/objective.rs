@@ -1,14 +1,18 @@
 //! PPO's loss: the clipped objective, the value's squared error, the entropy bonus and any imitation.
 
 use auxrl_core::Metrics;
-use auxrl_nn::{Matrix, Softmax, fused};
+use auxrl_nn::{Matrix, Network, fused};
 use burn::tensor::Tensor;
 
 use crate::advantage::Normalizer;
-use crate::{Frame, PpoConfig};
+use crate::policy::{Distribution, Pulls};
+use crate::{Agent, Frame, PpoConfig, Rollout};
 
 const TAGS: [&str; 5] =
     ["ppo/policy_loss", "ppo/value_loss", "ppo/entropy", "ppo/approx_kl", "ppo/clip_fraction"];
+
+/// The ratio of two narrow densities could overflow.
+const MAX_LOG_RATIO: f32 = 20.0;
 
 /// Gives the loss, and keeps its figures over all the minibatches of an update.
 #[derive(Clone)]
@@ -39,60 +43,66 @@ impl Objective {
         }
     }
 
-    /// These frames' share of the mean loss over a minibatch of `total` frames. The gradient comes from the
-    /// same pass.
-    pub fn loss(&mut self, actor_critic: Tensor<2>, frames: &[Frame], total: usize) -> Tensor<1> {
+    /// The parts of this batch's share of the mean loss over a minibatch of `total` frames. The gradient comes from
+    /// the same pass.
+    pub fn losses<N: Network>(
+        &mut self,
+        agent: &Agent<N>,
+        actor_critic: Tensor<2>,
+        Rollout { frames, actions, .. }: &Rollout,
+        total: usize,
+    ) -> Vec<Tensor<1>> {
         let (PpoConfig { clip, value_coef, .. }, entropy_coef) = (self.config, self.entropy_coef);
-        let (outputs, rows, share) =
-            (Matrix::of(actor_critic.clone()).transposed(), frames.len(), 1.0 / total as f32);
-        let (logits, values) = outputs.values().split_at(outputs.values().len() - rows);
-        let (softmax, mut gradient, mut loss) = (Softmax::of(logits, rows), outputs.zeros_like(), 0.0);
-        let (of_logits, of_values) = gradient.values_mut().split_at_mut(logits.len());
-        // For each frame, the part of a logit's gradient, over its probability, that all actions share.
-        let mut common = vec![0.0; rows];
-        for (row, frame) in frames.iter().enumerate() {
-            let (taken, log_normalizer, entropy) =
-                (frame.action * rows + row, softmax.log_normalizers()[row], softmax.entropies()[row]);
-            let log_ratio = logits[taken] - log_normalizer - frame.log_probability;
-            let (ratio, advantage) = (log_ratio.exp(), self.normalizer.apply(frame.advantage));
+        let (outputs, share) = (Matrix::of(actor_critic.clone()).transposed(), 1.0 / total as f32);
+        let ((policy, values), mut gradient) = (agent.read(&outputs), outputs.zeros_like());
+        let (of_policy, of_values) = gradient.values_mut().split_at_mut(agent.actions() * frames.len());
+        let (log_probabilities, entropies) = (policy.log_probabilities(actions), policy.entropies());
+        let (mut taken, mut loss) = (vec![0.0; frames.len()], self.imitation_loss(&*policy, frames));
+        for (row, frame) in frames.iter().enumerate().filter(|(_, frame)| !frame.is_idle) {
+            let log_ratio = log_probabilities[row] - frame.log_probability;
+            let (ratio, advantage) =
+                (log_ratio.min(MAX_LOG_RATIO).exp(), self.normalizer.apply(frame.advantage));
             let (gain, clipped_gain) = (ratio * advantage, ratio.clamp(1.0 - clip, 1.0 + clip) * advantage);
             let (policy_loss, pull) = if clipped_gain < gain { (-clipped_gain, 0.0) } else { (-gain, gain) };
             let error = values[row] - frame.value_target();
-            loss += policy_loss + value_coef * error * error - entropy_coef * entropy;
+            loss += policy_loss + value_coef * error * error - entropy_coef * entropies[row];
+            (taken[row], of_values[row]) = (pull, share * 2.0 * value_coef * error);
 
-            common[row] = pull + entropy_coef * (entropy - log_normalizer);
-            of_logits[taken] = -share * pull;
-            of_values[row] = share * 2.0 * value_coef * error;
-
-            if let Some(advice) = frame.advice {
-                let advised = advice as usize * rows + row;
-                let surprise = log_normalizer - logits[advised];
-                loss += self.imitation_coef * surprise;
-                common[row] += self.imitation_coef;
-                of_logits[advised] -= share * self.imitation_coef;
-                add(&mut self.advised, [1.0, surprise, f32::from(softmax.likeliest()[row] == advice as f32)]);
-            }
-
-            let figures = [
-                policy_loss,
-                error * error,
-                entropy,
-                ratio - 1.0 - log_ratio,
-                f32::from((ratio - 1.0).abs() > clip),
-            ];
-            add(&mut self.sums, figures);
+            let is_clipped = f32::from((ratio - 1.0).abs() > clip);
+            add(
+                &mut self.sums,
+                [policy_loss, error * error, entropies[row], ratio - 1.0 - log_ratio, is_clipped],
+            );
+            self.frames += 1;
         }
-        for (of_logits, (logits, chances)) in
-            of_logits.chunks_mut(rows).zip(logits.chunks(rows).zip(softmax.probabilities().chunks(rows)))
-        {
-            for ((of_logit, common), (logit, chance)) in
-                of_logits.iter_mut().zip(&common).zip(logits.iter().zip(chances))
-            {
-                *of_logit += share * chance * (common + entropy_coef * logit);
-            }
+        let pulls = Pulls { taken: &taken, entropy: entropy_coef, advice: self.imitation_coef, share };
+        let of_spreads = policy.gradient(actions, frames, pulls, of_policy);
+        for (row, _) in frames.iter().enumerate().filter(|(_, frame)| frame.is_idle) {
+            of_policy[row..].iter_mut().step_by(frames.len()).for_each(|of_output| *of_output = 0.0);
         }
-        self.frames += rows;
-        fused::loss(actor_critic, share * loss, gradient.transposed())
+        let of_spreads = agent
+            .spreads
+            .as_ref()
+            .map(|spreads| fused::loss(spreads.val(), 0.0, Matrix::new(of_spreads, 1, agent.actions())));
+        [fused::loss(actor_critic, share * loss, gradient.transposed())]
+            .into_iter()
+            .chain(of_spreads)
+            .collect()
+    }
+
+    /// The weighted sum over the frames with advice.
+    fn imitation_loss(&mut self, policy: &dyn Distribution, frames: &[Frame]) -> f32 {
+        if self.config.imitate == 0.0 {
+            return 0.0;
+        }
+        let advice: Vec<f32> = frames.iter().map(|frame| frame.advice.unwrap_or(0) as f32).collect();
+        let (log_probabilities, likeliest, mut sum) =
+            (policy.log_probabilities(&advice), policy.likeliest(), 0.0);
+        for row in (0..frames.len()).filter(|&row| frames[row].advice.is_some()) {
+            add(&mut self.advised, [1.0, -log_probabilities[row], f32::from(likeliest[row] == advice[row])]);
+            sum -= log_probabilities[row];
+        }
+        self.imitation_coef * sum
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -108,7 +118,7 @@ impl Objective {
             ("ppo/imitation_accuracy", agreed / advised),
             ("ppo/imitation_coefficient", self.imitation_coef.into()),
         ];
-        let means = TAGS.into_iter().zip(self.sums.map(|sum| sum / self.frames as f64));
+        let means = TAGS.into_iter().zip(self.sums.map(|sum| sum / self.frames.max(1) as f64));
         means
             .chain(imitation.into_iter().filter(|_| advised > 0.0))
             .map(|(tag, value)| (tag.into(), value))

@@ -1,17 +1,16 @@
 //! Plays an agent's most likely actions one step at a time, for watching or for use elsewhere.
 
 use auxrl_core::{Observation, ObservationError, ObservationSpace, Observations};
-use auxrl_nn::math::argmax;
-use auxrl_nn::{Matrix, Network, Repeats, Sequences};
+use auxrl_nn::{Matrix, Network};
 
 use crate::Agent;
+use crate::episodes::{Sight, Trail, number_of};
 
 pub struct Player<N: Network> {
     pub agent: Agent<N>,
-    observations: Observations,
+    space: ObservationSpace,
     memory: Matrix,
-    last_action: Option<u32>,
-    repeats: Repeats,
+    trails: Vec<Trail>,
 }
 
 pub struct Decision {
@@ -22,35 +21,46 @@ pub struct Decision {
 
 impl<N: Network> Player<N> {
     pub fn new(agent: Agent<N>, space: ObservationSpace) -> Self {
-        let memory = Matrix::zeros(1, agent.network.memory_size());
-        Self {
-            repeats: agent.repeats(),
-            agent,
-            observations: Observations::zeros(space, 1),
-            memory,
-            last_action: None,
-        }
+        Self { agent, space, memory: Matrix::zeros(0, 0), trails: Vec::new() }
     }
 
-    /// Makes the next observation the first of an episode.
+    /// Makes the next observation of each environment the first of an episode.
     pub fn reset(&mut self) {
-        self.last_action = None;
+        self.trails.clear();
     }
 
-    /// The action is taken to be carried out.
+    /// The same for one environment.
+    pub fn reset_one(&mut self, env: usize) {
+        self.trails.get_mut(env).into_iter().for_each(|trail| trail.last_action = None);
+    }
+
+    /// In one environment, whose actions are one choice. The action is taken to be carried out.
     pub fn act(&mut self, observation: Observation) -> Result<Decision, ObservationError> {
-        self.observations.set(0, observation.clone())?;
-        self.repeats.advance(self.last_action, || observation);
-        let input = Sequences {
-            observations: &self.observations,
-            last_actions: &[self.last_action],
-            repeats: self.repeats.counts(),
-            steps: 1,
-        };
-        let output = self.agent.forward(input, &self.memory);
-        let action = argmax(&Matrix::of(output.actor_critic).values()[..self.agent.actions()]);
-        (self.memory, self.last_action) = (Matrix::of(output.memory), Some(action as u32));
-        let predictions = self.agent.aux.forward(output.features).in_label_units(self.agent.aux.specs());
-        Ok(Decision { action, predictions: predictions.values().into() })
+        let (actions, predictions) = self.act_in_each(&[observation])?;
+        Ok(Decision { action: actions[0] as usize, predictions: predictions.values().into() })
+    }
+
+    /// In one or more environments. Gives their actions one after another, and a row of predictions for each. With
+    /// another number of them than before, all start afresh.
+    pub fn act_in_each(&mut self, each: &[Observation]) -> Result<(Vec<f32>, Matrix), ObservationError> {
+        let mut observations = Observations::zeros(self.space, each.len());
+        each.iter()
+            .enumerate()
+            .try_for_each(|(row, observation)| observations.set(row, observation.clone()))?;
+        if self.trails.len() != each.len() {
+            self.trails = vec![Trail { last_action: None, repeats: self.agent.repeats() }; each.len()];
+            self.memory = Matrix::zeros(each.len(), self.agent.network.memory_size());
+        }
+        for (trail, observation) in self.trails.iter_mut().zip(each) {
+            trail.repeats.advance(trail.last_action, || observation.clone());
+        }
+        let output =
+            self.agent.forward(Sight::new(observations, self.trails.iter()).sequences(), &self.memory);
+        let actions = self.agent.likeliest(output.actor_critic);
+        for (trail, action) in self.trails.iter_mut().zip(actions.chunks(actions.len() / each.len())) {
+            trail.last_action = Some(number_of(action, &self.agent.action_kind));
+        }
+        self.memory = Matrix::of(output.memory);
+        Ok((actions, self.agent.aux.forward(output.features).in_label_units(self.agent.aux.specs())))
     }
 }

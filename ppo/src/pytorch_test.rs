@@ -28,6 +28,7 @@ const CONFIG: PpoConfig = PpoConfig {
     optimizer: Optimizer::Adam,
     adam_epsilon: 1e-5,
     weight_decay: 0.0,
+    normalize_rewards: false,
     imitate: 0.0,
     imitate_final: 0.0,
     entropy: 0.05,
@@ -89,7 +90,6 @@ fn rollout(data: &Arrays, specs: &HeadSpecs) -> Rollout {
         collector.record(step, &(0..envs).map(info).collect::<Vec<_>>(), &predictions).unwrap();
     }
     let frame = |index: usize| Frame {
-        action: data["actions"][index] as usize,
         log_probability: data["log_probabilities"][index],
         value: data["values"][index],
         reward: data["rewards"][index],
@@ -101,6 +101,7 @@ fn rollout(data: &Arrays, specs: &HeadSpecs) -> Rollout {
         observations,
         last_actions: data["last_actions"].iter().map(|&action| (action as u32).checked_sub(1)).collect(),
         repeats: Vec::new(),
+        actions: data["actions"].clone(),
         memory: Matrix::new(data["memory"].clone(), envs, data["memory"].len() / envs),
         frames: (0..rows).map(frame).collect(),
         labels: collector.finish().unwrap(),

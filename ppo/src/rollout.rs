@@ -17,6 +17,8 @@ pub struct Rollout {
     /// Each sequence's memory before its first frame.
     pub memory: Matrix,
     pub frames: Vec<Frame>,
+    /// Those taken, frame after frame.
+    pub actions: Vec<f32>,
     pub labels: LabelBatch,
     /// The episodes that ended, each with its environment.
     pub episodes: Vec<(usize, EpisodeResult)>,
@@ -24,12 +26,13 @@ pub struct Rollout {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Frame {
-    pub action: usize,
     pub log_probability: f32,
     pub value: f32,
     /// Where a time limit cut the episode, this includes the discounted value of its last observation.
     pub reward: f32,
     pub ends_episode: bool,
+    /// The environment only moved on to its next episode, so nothing is learnt from this frame.
+    pub is_idle: bool,
     pub advantage: f32,
     /// The expert's action, where the policy imitates one.
     pub advice: Option<u32>,
@@ -63,12 +66,10 @@ impl Rollout {
         let rows: Vec<usize> =
             minibatch.iter().flat_map(|env| env * self.steps..(env + 1) * self.steps).collect();
         let own = shard.start * self.steps..shard.end * self.steps;
-        let counts = self.repeats.len() / self.memory.rows();
-        let repeats: Vec<_> =
-            minibatch[shard.clone()].iter().map(|env| &self.repeats[env * counts..][..counts]).collect();
         Self {
             steps: self.steps,
-            repeats: repeats.concat(),
+            repeats: self.of_envs(&self.repeats, &minibatch[shard.clone()]),
+            actions: self.of_envs(&self.actions, &minibatch[shard.clone()]),
             observations: self.observations.select(&minibatch[shard.clone()], self.steps),
             last_actions: rows[own.clone()].iter().map(|&row| self.last_actions[row]).collect(),
             memory: self.memory.select(&minibatch[shard]),
@@ -76,6 +77,17 @@ impl Rollout {
             labels: self.labels.select_shard(&rows, own),
             episodes: Vec::new(),
         }
+    }
+
+    fn of_envs<T: Copy>(&self, all: &[T], envs: &[usize]) -> Vec<T> {
+        let size = all.len() / self.memory.rows();
+        envs.iter().map(|env| &all[env * size..][..size]).collect::<Vec<_>>().concat()
+    }
+
+    /// How many of these environments' frames are not idle, and at least 1.
+    pub(crate) fn active(&self, envs: &[usize]) -> usize {
+        let frames = envs.iter().flat_map(|env| &self.frames[env * self.steps..][..self.steps]);
+        frames.filter(|frame| !frame.is_idle).count().max(1)
     }
 
     /// Joins the rollouts of consecutive groups of environments.
@@ -90,6 +102,7 @@ impl Rollout {
             whole.last_actions.extend(part.last_actions);
             whole.repeats.extend(part.repeats);
             whole.frames.extend(part.frames);
+            whole.actions.extend(part.actions);
             whole.labels.append(&part.labels);
             whole.episodes.extend(part.episodes);
         }

@@ -6,7 +6,7 @@
 use auxrl_core::{ObservationSpace, Observations};
 
 use crate::PpoError;
-use crate::episode::Episode;
+use crate::episodes::Episodes;
 
 /// The longest circle that is noticed.
 const WINDOW: usize = 24;
@@ -31,23 +31,28 @@ impl Rut {
 
     /// To be called before each step that the network chooses, with the memory that it would start from. Plays
     /// on for as long as the actions are known, and tells whether that ended the episode.
-    pub fn follow(&mut self, episode: &mut Episode, memory: &mut [f32]) -> Result<bool, PpoError> {
-        let Some(&last_action) = episode.actions.get(PATIENCE..).and_then(<[u32]>::last) else {
+    pub fn follow(
+        &mut self,
+        episodes: &mut Episodes,
+        env: usize,
+        memory: &mut [f32],
+    ) -> Result<bool, PpoError> {
+        let Some(&last_action) = episodes.each[env].actions.get(PATIENCE..).and_then(<[u32]>::last) else {
             self.actions.clear();
             return Ok(false);
         };
         let (steps, size) = (self.actions.len(), memory.len());
         self.actions.push(last_action);
-        episode.observe_into(&mut self.now, 0)?;
+        episodes.observe_into(env, &mut self.now, 0)?;
         let is_circle =
             steps > 0 && self.actions[0] == last_action && self.memories[..size] == *memory && self.is_at(0);
         let mut step = 0;
         while is_circle && self.is_at(step) {
-            if episode.step(self.actions[step + 1] as usize)?.ends_episode() {
+            if episodes.choose(env, self.actions[step + 1])? {
                 return Ok(true);
             }
             step = (step + 1) % steps;
-            episode.observe_into(&mut self.now, 0)?;
+            episodes.observe_into(env, &mut self.now, 0)?;
         }
         if is_circle {
             memory.copy_from_slice(&self.memories[step * size..][..size]);
@@ -55,7 +60,7 @@ impl Rut {
         if is_circle || steps == 0 || steps == WINDOW {
             self.memories.clear();
             self.actions.clear();
-            self.actions.extend(episode.actions.last());
+            self.actions.extend(episodes.each[env].actions.last());
         }
         self.observations.copy_from(self.actions.len() - 1, &self.now, 0..1);
         self.memories.extend_from_slice(memory);

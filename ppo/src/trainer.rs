@@ -1,16 +1,17 @@
 use std::ops::Range;
 
 use auxrl_aux::Balancer;
-use auxrl_core::{Env, Metrics, split_evenly};
+use auxrl_core::{ActionKind, Control, Env, Metrics, VecEnv, split_evenly};
 use auxrl_nn::parallel::{self, Sharing};
 use auxrl_nn::{Adam, Differentiator, Network, Weights};
 use serde::{Deserialize, Serialize};
 
 use crate::actor::{Actor, EnvState};
 use crate::diagnose::{Pulls, pulls};
+use crate::reward_scale::RewardScale;
 use crate::time::{Stopwatch, TimeSpent};
 use crate::update::{minibatches, update};
-use crate::{Agent, PpoConfig, PpoError, Rollout};
+use crate::{Agent, EXPERT_LABEL, PpoConfig, PpoError, Rollout};
 
 /// The frames between two measurements for `auto` weights.
 const BALANCE_EVERY: u64 = 16_384;
@@ -22,6 +23,7 @@ pub struct Ppo<N: Network> {
     differentiator: Differentiator,
     adam: Adam,
     balancer: Balancer,
+    reward_scale: RewardScale,
     actors: Vec<Actor>,
     updates: u64,
     time: TimeSpent,
@@ -35,6 +37,8 @@ pub struct PpoState {
     adam: Adam,
     #[serde(default)]
     balancer: Balancer,
+    #[serde(default)]
+    reward_scale: RewardScale,
     envs: Vec<EnvState>,
 }
 
@@ -46,16 +50,66 @@ impl<N: Network> Ppo<N> {
         config: PpoConfig,
     ) -> Result<Self, PpoError> {
         config.check()?;
-        let actor = |envs| Actor::new(&make_env, envs, &agent, &config);
+        let labels = Self::labels(&agent, &config);
+        let make_env = |number: usize| {
+            let mut env = make_env(number);
+            env.want_labels(&labels);
+            env
+        };
+        let actor = |envs: Range<usize>| {
+            let (first, envs): (_, Vec<_>) = (envs.start, envs.map(make_env).collect());
+            Actor::new(Box::new(envs), first, &agent, &config, 0)
+        };
         // Each group is small enough for its activations to stay in cache.
         let groups = (config.envs / 128).next_power_of_two().max(config.shards.min(2));
-        let actors = split_evenly(config.envs, groups).into_iter().map(actor).collect();
+        let actors = split_evenly(config.envs, groups).into_iter().map(actor).collect::<Result<_, _>>()?;
+        Self::with_actors(agent, actors, config)
+    }
+
+    /// On environments that are stepped together, by the thread that calls [`Ppo::collect`]. They must give the
+    /// [`Ppo::labels`], each at least once within `patience` frames.
+    pub fn on(
+        agent: Agent<N>,
+        envs: Box<dyn VecEnv>,
+        config: PpoConfig,
+        patience: usize,
+    ) -> Result<Self, PpoError> {
+        config.check()?;
+        let refuse = |problem: String| Err(PpoError::Sizes(problem));
+        if envs.count() != config.envs {
+            return refuse(format!(
+                "envs is {}, and the vector environment has {}",
+                config.envs,
+                envs.count()
+            ));
+        }
+        if config.episode_cap.is_some() && matches!(envs.control(), Control::Lockstep { .. }) {
+            return refuse("episode_cap cannot cut the episodes of a vector environment".into());
+        }
+        let actors = vec![Actor::new(envs, 0, &agent, &config, patience)?];
+        Self::with_actors(agent, actors, config)
+    }
+
+    /// Those that training reads.
+    pub fn labels<'a>(agent: &'a Agent<N>, config: &PpoConfig) -> Vec<&'a str> {
+        let heads = agent.aux.specs().iter().map(|head| head.name.as_str());
+        heads.chain((config.imitate > 0.0).then_some(EXPERT_LABEL)).collect()
+    }
+
+    fn with_actors(agent: Agent<N>, actors: Vec<Actor>, config: PpoConfig) -> Result<Self, PpoError> {
+        if agent.action_kind != ActionKind::Choice && (config.imitate > 0.0 || agent.repeat_penalty.is_some())
+        {
+            return Err(PpoError::Sizes(
+                "imitate and repeat_penalty need actions that are one choice".into(),
+            ));
+        }
         Ok(Self {
             differentiator: Differentiator::new(&agent, N::ALL_FUSED),
             agent,
             config,
             adam: Adam::new(config.adam_epsilon),
             balancer: Balancer::default(),
+            reward_scale: RewardScale::default(),
             actors,
             updates: 0,
             time: TimeSpent::default(),
@@ -82,8 +136,21 @@ impl<N: Network> Ppo<N> {
         let collect = |actor: &mut Actor| actor.collect(&self.agent, self.updates, predict);
         let (parts, Sharing { threads, idle: waiting }) =
             parallel::map(self.actors.iter_mut().collect(), collect);
-        let (parts, times): (_, Vec<TimeSpent>) = parts.into_iter().collect::<Result<_, _>>()?;
-        let rollout = Rollout::join(parts);
+        let (mut rollouts, mut cuts, mut last_values, mut times) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for part in parts {
+            let part = part?;
+            rollouts.push(part.rollout);
+            cuts.extend(part.cuts);
+            last_values.extend(part.last_values);
+            times.push(part.time);
+        }
+        let mut rollout = Rollout::join(rollouts);
+        if self.config.normalize_rewards {
+            self.reward_scale.apply(&mut rollout.frames, self.config.steps, self.config.discount);
+        }
+        cuts.into_iter().for_each(|(row, value)| rollout.frames[row].reward += self.config.discount * value);
+        rollout.estimate_advantages(last_values.into_iter(), &self.config);
         let mean = |part: fn(&TimeSpent) -> f64| times.iter().map(part).sum::<f64>() / threads as f64;
         let (stepping, labels) = (mean(|time| time.stepping), mean(|time| time.labels));
         let acting = watch.lap() - stepping - labels - waiting;
@@ -97,7 +164,7 @@ impl<N: Network> Ppo<N> {
         self.balance(rollout, progress);
         let minibatches = minibatches(&self.config, self.updates);
         let schedules = (progress, self.balancer.coefficients(self.agent.aux.specs(), progress));
-        let (metrics, waiting) = update(
+        let (mut metrics, waiting) = update(
             &mut self.agent,
             (&self.differentiator, &mut self.adam),
             rollout,
@@ -105,6 +172,9 @@ impl<N: Network> Ppo<N> {
             schedules,
             &self.config,
         )?;
+        if self.config.normalize_rewards {
+            metrics.insert("ppo/reward_scale".into(), self.reward_scale.scale().into());
+        }
         self.updates += 1;
         self.time += TimeSpent { learning: watch.lap() - waiting, waiting, ..TimeSpent::default() };
         Ok(metrics)
@@ -166,6 +236,7 @@ impl<N: Network> Ppo<N> {
             weights: Weights::of(&self.agent),
             adam: self.adam.clone(),
             balancer: self.balancer.clone(),
+            reward_scale: self.reward_scale.clone(),
             envs,
         }
     }
@@ -180,6 +251,8 @@ impl<N: Network> Ppo<N> {
         }
         state.weights.load_into(&mut self.agent)?;
         (self.updates, self.adam, self.balancer) = (state.updates, state.adam, state.balancer);
-        self.actors.iter_mut().try_for_each(|actor| actor.restore(&state.envs, self.agent.actions()))
+        self.reward_scale = state.reward_scale;
+        let (actions, has_begun) = (self.agent.actions(), self.updates > 0);
+        self.actors.iter_mut().try_for_each(|actor| actor.restore(&state.envs, actions, has_begun))
     }
 }

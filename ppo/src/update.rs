@@ -36,13 +36,13 @@ pub fn update<N: Network>(
     let pace = agent.pace(rate, config);
     let (mut norms, mut waiting) = (Vec::new(), 0.0);
     for minibatch in minibatches {
+        let total = rollout.active(&minibatch);
         let parts = shards.iter_mut().zip(split_evenly(minibatch.len(), config.shards)).collect();
         let (gradients, sharing) = parallel::map(parts, |((objective, updater), part)| {
             let batch = rollout.select(&minibatch, part);
             differentiator.gradients(agent, |agent| {
                 let output = agent.forward(batch.sequences(), &batch.memory);
-                let mut losses =
-                    vec![objective.loss(output.actor_critic, &batch.frames, minibatch.len() * batch.steps)];
+                let mut losses = objective.losses(agent, output.actor_critic, &batch, total);
                 if !agent.aux.specs().is_empty() {
                     losses.push(updater.loss(&agent.aux.forward(output.features), &batch.labels));
                 }
@@ -52,6 +52,8 @@ pub fn update<N: Network>(
         waiting += sharing.idle;
         norms.push(adam.step(agent, gradients, &pace, config.max_grad_norm)?);
     }
+    // Not before, or the policy would no longer be the one that acted.
+    agent.network.adapt(&rollout.observations);
     for shard in &shards {
         objective.merge(&shard.0);
         updater.merge(&shard.1);

@@ -1,8 +1,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use crate::{CompareOptions, compare};
 use anyhow::{Context, Result};
-use auxrl::{CompareOptions, compare};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -27,7 +27,7 @@ impl Compare {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
         let comparison = compare(&self.directories, &self.options)?;
         let directory = self.out.unwrap_or_else(|| match self.directories.as_slice() {
-            [only] if !auxrl::holds_run(only) => only.join("report"),
+            [only] if !crate::holds_run(only) => only.join("report"),
             _ => "report".into(),
         });
         let page = (!self.no_report).then(|| comparison.write_report(&directory)).transpose();

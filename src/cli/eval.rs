@@ -1,8 +1,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use crate::{Config, Experiment, parse_count, seeds};
 use anyhow::Result;
-use auxrl::{Config, Experiment, parse_count, seeds};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -13,9 +13,9 @@ pub struct Eval {
     /// Other levels than those trained on, separated by commas
     #[arg(long, value_name = "ID")]
     env: Option<String>,
-    /// How many episodes to play of each level
-    #[arg(long, value_name = "N", value_parser = parse_count, default_value_t = 10_000)]
-    episodes: u64,
+    /// How many episodes to play of each level [default: 10000, or 1000 of a Python environment]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    episodes: Option<u64>,
     /// The first episode's seed. The default is beyond those of validation
     #[arg(long, value_name = "FIRST", value_parser = parse_count, default_value_t = seeds::EVALUATION)]
     seed: u64,
@@ -30,12 +30,11 @@ pub struct Eval {
 impl Eval {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
         let env = self.env.map_or_else(|| Config::of_run(&self.directory).map(|config| config.env), Ok)?;
-        let seeds = self.seed..self.seed.saturating_add(self.episodes);
-        let scores = Experiment::level(&env)?.evaluate(&self.directory, seeds, self.threads)?;
+        let experiment = Experiment::level(&env)?;
+        let seeds = self.seed..self.seed.saturating_add(self.episodes.unwrap_or(experiment.usual_episodes()));
+        let scores = experiment.evaluate(&self.directory, seeds, self.threads)?;
         if self.json {
-            let mut object = serde_json::to_value(scores.overall())?;
-            object["levels"] = serde_json::to_value(&scores)?;
-            return Ok(writeln!(out, "{object}")?);
+            return Ok(writeln!(out, "{}", scores.to_json())?);
         }
         for (level, score) in &scores.0 {
             writeln!(

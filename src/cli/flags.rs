@@ -1,7 +1,7 @@
 use std::path::Path;
 
+use crate::{Config, Layer, PRESETS};
 use anyhow::Result;
-use auxrl::{Config, Layer, PRESETS};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches};
 

@@ -1,8 +1,8 @@
 use std::io::Write;
 
+use crate::envs::{GridEnv, Level, all_labels, class_name};
+use crate::{Env, Kind, LabelSpec, Value, seeds};
 use anyhow::Result;
-use auxrl::envs::{GridEnv, Level, all_labels, class_name};
-use auxrl::{Env, Kind, LabelSpec, Value, seeds};
 use rand::RngExt;
 
 /// The steps that a prevalence is measured on, in whole episodes from seed 0.

@@ -11,15 +11,32 @@ mod sweep;
 mod trace;
 mod train;
 
-use std::io::{BufWriter, Write, stdout};
+use std::ffi::OsString;
+use std::io::{BufWriter, ErrorKind, Write, stdout};
 
 use anyhow::Result;
-pub use signals::Stopped;
+use clap::Parser;
+use signals::Stopped;
+
+use crate::Interrupted;
+use crate::progress::note;
+
+/// Runs the command, whose name comes first, and gives its exit status.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let Err(error) = Command::parse_from(arguments).run() else { return 0 };
+    let (prefix, code) = match error.downcast_ref::<std::io::Error>() {
+        Some(io) if io.kind() == ErrorKind::BrokenPipe => return 0,
+        _ if error.is::<Interrupted>() || error.is::<Stopped>() => ("", 130),
+        _ => ("error: ", 1),
+    };
+    note(&format!("{prefix}{}", format!("{error:#}").trim_end()));
+    code
+}
 
 /// Reinforcement learning with auxiliary supervision
-#[derive(clap::Parser)]
+#[derive(Parser)]
 #[command(name = "auxrl", version)]
-pub enum Command {
+enum Command {
     /// Train a policy with PPO, and any auxiliary heads
     Train(train::Train),
     /// Train every arm of a study on every level and seed
@@ -39,7 +56,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self) -> Result<()> {
+    fn run(self) -> Result<()> {
         let out = &mut BufWriter::new(stdout());
         match self {
             Self::Train(train) => train.run(out),

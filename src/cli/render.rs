@@ -1,12 +1,12 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use crate::aux::{HeadSpec, HeadSpecs, Timing};
+use crate::envs::{Action, Film, GridEnv, Level, Row, class_name};
+use crate::nn::Softmax;
+use crate::nn::math::{argmax, sigmoid};
+use crate::{Config, Env, Experiment, Kind, Step, Value, parse_count, seeds, write_atomically};
 use anyhow::{Context, Result, ensure};
-use auxrl::aux::{HeadSpec, HeadSpecs, Timing};
-use auxrl::envs::{Action, Film, GridEnv, Level, Row, class_name};
-use auxrl::nn::Softmax;
-use auxrl::nn::math::{argmax, sigmoid};
-use auxrl::{Config, Env, Experiment, Kind, Step, Value, parse_count, seeds, write_atomically};
 
 use super::script::{ACTIONS_HELP, Script, episode};
 

@@ -2,8 +2,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
+use crate::{Arm, Layer, Outcome, Shard, Study, parse_count};
 use anyhow::{Context, Result, ensure};
-use auxrl::{Arm, Layer, Outcome, Shard, Study, parse_count};
 use clap::Parser;
 
 use super::flags::Flags;

@@ -1,7 +1,7 @@
 use std::io::Write;
 
+use crate::{Env, Kind, Step, Value, parse_count};
 use anyhow::Result;
-use auxrl::{Env, Kind, Step, Value, parse_count};
 use serde_json::json;
 
 use super::script::{ACTIONS_HELP, Script, episode};

@@ -1,8 +1,8 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use auxrl::{Config, Experiment};
+use crate::{Config, Experiment, Measure};
+use anyhow::Result;
 use indicatif::HumanCount;
 
 use super::flags::Flags;
@@ -23,42 +23,31 @@ pub struct Train {
 impl Train {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
         let settings = self.flags.over(self.config.as_deref())?;
+        let config = match &self.resume {
+            None => settings.clone().into_config()?,
+            Some(directory) => Config::of_resumed(directory, &settings)?,
+        };
+        let experiment = Experiment::level(&config.env)?.stop_on(stop_flag()?);
         let (summary, config) = match self.resume {
             None => {
-                let config = settings.into_config()?;
-                (Experiment::level(&config.env)?.stop_on(stop_flag()?).train(&config)?, config)
+                let config = experiment.config(settings)?;
+                (experiment.train(&config)?, config)
             }
-            Some(directory) => {
-                let stored = Config::of_run(&directory)?;
-                let mut config = stored.clone();
-                settings.apply(&mut config)?;
-                let moved = config
-                    .out
-                    .as_ref()
-                    .is_some_and(|out| out.canonicalize().ok() != directory.canonicalize().ok());
-                if let Some(key) = config.first_difference(&stored).or(moved.then_some("out")) {
-                    bail!(
-                        "`--resume` cannot change {key}; `--init {}` starts a new run from the weights",
-                        directory.display()
-                    );
-                }
-                (
-                    Experiment::level(&config.env)?
-                        .stop_on(stop_flag()?)
-                        .resume(directory, config.threads)?,
-                    config,
-                )
-            }
+            Some(directory) => (experiment.resume_with(&directory, config.clone())?, config),
         };
-        let target = match (config.target_success, summary.confirmed_success) {
-            (_, Some(confirmed)) => format!(" (confirmed at {:.2}%)", 100.0 * confirmed),
+        let (title, value, confirmed) = match config.score {
+            Measure::Success => ("Success", summary.success, summary.confirmed_success),
+            Measure::Return => ("Return", summary.mean_return, summary.confirmed_return),
+        };
+        let target = match (config.target_return.or(config.target_success), confirmed) {
+            (_, Some(confirmed)) => format!(" (confirmed at {})", config.score.text(confirmed)),
             (Some(target), None) => format!(" (the target of {target} was not confirmed)"),
             (None, None) => String::new(),
         };
         Ok(writeln!(
             out,
-            "Success {:.1}%{target} after {} frames in {:.1} s. The run is in {}",
-            100.0 * summary.success,
+            "{title} {}{target} after {} frames in {:.1} s. The run is in {}",
+            config.score.text(value),
             HumanCount(summary.frames),
             summary.seconds,
             summary.directory.display()

@@ -11,11 +11,13 @@ use crate::Config;
 use crate::config::describe;
 
 /// Keys that tell seeds and levels apart, or that only decide what is measured, when a run stops, and rounding.
-const NOT_OF_THE_ARM: [&str; 9] = [
+const NOT_OF_THE_ARM: [&str; 11] = [
     "seed",
     "env",
     "shards",
     "target_success",
+    "target_return",
+    "score",
     "eval_episodes",
     "eval_every",
     "eval_spacing",

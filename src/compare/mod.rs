@@ -9,15 +9,16 @@ mod words;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 pub(crate) use curve::Curve;
 use rayon::prelude::*;
-use record::{Record, State};
+use record::{Record, State, Validations};
 use serde::Serialize;
 pub use statistics::{Estimate, Test, Verdict};
 use statistics::{Strata, bootstrap, interquartile_mean, judge, mean, median, probability_of_improvement};
 pub(crate) use words::{Table, frames_text};
 
+use crate::Measure;
 use crate::config::check_range;
 
 const DRAWS: usize = 10_000;
@@ -27,10 +28,10 @@ const DEFAULT_THRESHOLD: f64 = 0.99;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Metric {
-    /// The area under the curve of success
+    /// The area under the curve
     #[default]
     Auc,
-    /// The final success
+    /// The final score
     Final,
     /// The frames to the threshold, with an unsolved run at the frames compared
     Frames,
@@ -41,7 +42,10 @@ pub struct CompareOptions {
     /// What the verdict rests on. Choose it before you look
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub metric: Metric,
-    /// The success rate that counts as solved. By default the runs' target, or else 0.99
+    /// What the curves are of. By default, the baseline's `score`
+    #[arg(long, value_enum, ignore_case = true)]
+    pub score: Option<Measure>,
+    /// The score that counts as solved. By default the runs' target, or else a success of 0.99
     #[arg(long, value_name = "X")]
     pub threshold: Option<f64>,
     /// The arm that the others are held against. By default, the first
@@ -53,6 +57,9 @@ pub struct CompareOptions {
 pub struct Comparison {
     pub format: u32,
     pub metric: Metric,
+    /// Where it is the return, so is every figure that is named after success.
+    pub score: Measure,
+    /// Infinite where there is none.
     pub threshold: f64,
     pub levels: Vec<Level>,
     /// The first is the baseline.
@@ -130,21 +137,34 @@ pub struct RunResult {
 
 /// Compares the runs in and below `paths`, which may be studies.
 pub fn compare(paths: &[PathBuf], options: &CompareOptions) -> Result<Comparison> {
-    check_range("threshold", options.threshold, 0.0..=1.0)?;
     let mut notes = Notes::default();
     let records = record::find(paths, &mut notes)?;
     let (levels, groups) = arms::group(records, options.baseline.as_deref(), &mut notes)?;
-    let mut targets = groups
-        .iter()
-        .flat_map(|group| group.runs.iter().flatten())
-        .filter_map(|run| run.config.target_success);
-    let threshold = options
-        .threshold
-        .or(targets.next().map(|first| targets.fold(first, f64::min)))
-        .unwrap_or(DEFAULT_THRESHOLD);
+    let runs = || groups.iter().flat_map(|group| group.runs.iter().flatten());
+    let score = options.score.or(runs().next().map(|run| run.config.score)).unwrap_or(Measure::Success);
+    let (range, default, target): (_, _, fn(&Record) -> Option<f64>) = match score {
+        Measure::Success => (0.0..=1.0, DEFAULT_THRESHOLD, |run| run.config.target_success),
+        Measure::Return => (f64::MIN..=f64::MAX, f64::INFINITY, |run| run.config.target_return),
+    };
+    check_range("threshold", options.threshold, range)?;
+    let threshold = options.threshold.or(runs().filter_map(target).reduce(f64::min)).unwrap_or(default);
+    ensure!(
+        threshold.is_finite() || options.metric != Metric::Frames,
+        "`--metric frames` needs a `--threshold`"
+    );
+    // A return has no natural 0, so its curves start from the lowest that any run has had on the level.
+    let floor = |level: usize| {
+        let points = groups
+            .iter()
+            .flat_map(|group| &group.runs[level])
+            .flat_map(|run| &run.validations(score).curve.0);
+        points.map(|point| point.1).reduce(f64::min).filter(|_| score == Measure::Return).unwrap_or(0.0)
+    };
+    let scales: Vec<Scale> =
+        (0..levels.len()).map(|level| Scale { score, floor: floor(level), threshold }).collect();
 
     let mut arms: Vec<ArmResult> =
-        groups.into_par_iter().map(|group| ArmResult::of(group, &levels, threshold)).collect();
+        groups.into_par_iter().map(|group| ArmResult::of(group, &levels, &scales)).collect();
     let scores: Vec<Strata> = arms.iter().map(|arm| arm.strata(|run| run.score(options.metric))).collect();
     let (baseline, others) = arms.split_first_mut().expect("there is a run");
     others.par_iter_mut().zip(&scores[1..]).zip(judge(&scores[0], &scores[1..])).for_each(
@@ -168,6 +188,7 @@ pub fn compare(paths: &[PathBuf], options: &CompareOptions) -> Result<Comparison
     let mut comparison = Comparison {
         format: 1,
         metric: options.metric,
+        score,
         threshold,
         levels,
         arms,
@@ -178,12 +199,20 @@ pub fn compare(paths: &[PathBuf], options: &CompareOptions) -> Result<Comparison
     Ok(comparison)
 }
 
+/// How the runs on one level are scored.
+#[derive(Clone, Copy)]
+struct Scale {
+    score: Measure,
+    /// The score at frame 0.
+    floor: f64,
+    threshold: f64,
+}
+
 impl ArmResult {
-    fn of(group: arms::Group, levels: &[Level], threshold: f64) -> Self {
-        let runs =
-            group.runs.into_iter().zip(levels).flat_map(|(runs, level)| {
-                runs.into_iter().map(move |run| RunResult::of(run, level, threshold))
-            });
+    fn of(group: arms::Group, levels: &[Level], scales: &[Scale]) -> Self {
+        let runs = group.runs.into_iter().zip(levels).zip(scales).flat_map(|((runs, level), &scale)| {
+            runs.into_iter().map(move |run| RunResult::of(run, level, scale))
+        });
         let seeds: Vec<RunResult> = runs.collect();
         let overall = Figures::of(&seeds);
         let levels = if levels.len() == 1 {
@@ -236,11 +265,13 @@ impl Figures {
 }
 
 impl RunResult {
-    fn of(run: Record, level: &Level, threshold: f64) -> Self {
+    fn of(run: Record, level: &Level, Scale { score, floor, threshold }: Scale) -> Self {
+        let Validations { curve, confirmations } = run.validations(score);
+        let success = Curve([&[(0.0, floor)], curve.0.as_slice()].concat());
         // A validation that the further episodes did not bear out was only lucky.
         let is_refuted =
-            |frames: f64| run.confirmations.0.iter().any(|point| point.0 == frames && point.1 < threshold);
-        let validations = run.success.0[1..].iter().take_while(|point| point.0 <= level.frames);
+            |frames: f64| confirmations.0.iter().any(|point| point.0 == frames && point.1 < threshold);
+        let validations = curve.0.iter().take_while(|point| point.0 <= level.frames);
         let solved =
             validations.copied().find(|&(frames, success)| success >= threshold && !is_refuted(frames));
         Self {
@@ -252,11 +283,11 @@ impl RunResult {
                 State::Unfinished => "unfinished",
                 State::Failed(_) => "failed",
             },
-            final_success: run.success.at(level.frames),
-            auc: run.success.mean_between(0.0, level.frames),
+            final_success: success.at(level.frames),
+            auc: success.mean_between(0.0, level.frames),
             frames: solved.map_or(level.frames, |point| point.0),
             solved: solved.is_some(),
-            success: run.success,
+            success,
             heads: run.heads,
         }
     }

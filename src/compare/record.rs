@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 use super::{Curve, Notes};
 use crate::run::{FAILURE, SUMMARY, holds_run, read_log};
 use crate::study::Manifest;
-use crate::{Config, Summary};
+use crate::{Config, Measure, Summary};
 
 /// How deep below a given directory runs are looked for.
 const DEPTH: usize = 8;
@@ -21,12 +21,16 @@ pub struct Record {
     /// Its arm's place and name, where it is part of a study.
     pub arm: Option<(usize, String)>,
     pub state: State,
-    /// Of its validations, after 0 at frame 0.
-    pub success: Curve,
-    /// By frames, the success on the further episodes that a target was to be confirmed on.
-    pub confirmations: Curve,
+    /// Success, and then the return.
+    validations: [Validations; 2],
     /// By tag.
     pub heads: BTreeMap<String, Curve>,
+}
+
+pub struct Validations {
+    pub curve: Curve,
+    /// By frames, the score on the further episodes that a target was to be confirmed on.
+    pub confirmations: Curve,
 }
 
 #[derive(PartialEq)]
@@ -46,7 +50,11 @@ impl Record {
     }
 
     pub fn last_frames(&self) -> f64 {
-        self.success.0.last().map_or(0.0, |point| point.0)
+        self.validations[0].curve.0.last().map_or(0.0, |point| point.0)
+    }
+
+    pub fn validations(&self, measure: Measure) -> &Validations {
+        &self.validations[measure as usize]
     }
 
     /// Also tells whether the last line of its log is torn.
@@ -61,19 +69,24 @@ impl Record {
             tag.starts_with("eval/") || tag.starts_with("aux/")
         })?;
         let mut take = |tag: &str| Curve(curves.remove(tag).unwrap_or_default());
-        let (mut success, confirmations) =
-            (take("eval/success_rate"), take("eval/confirmation_success_rate"));
-        success.0.insert(0, (0.0, 0.0));
+        let mut validations = ["success_rate", "return"].map(|tag| Validations {
+            curve: take(&format!("eval/{tag}")),
+            confirmations: take(&format!("eval/confirmation_{tag}")),
+        });
         let state = match (&summary, text(FAILURE)?) {
             (Some(_), _) => State::Finished,
             (None, Some(error)) => State::Failed(error.trim().into()),
             (None, None) => State::Unfinished,
         };
-        let last = summary.map(|summary| (summary.frames as f64, summary.success));
-        success.0.extend(last.filter(|last| last.0 > success.0[success.0.len() - 1].0));
+        if let Some(Summary { frames, success, mean_return, .. }) = summary {
+            for (Validations { curve, .. }, last) in validations.iter_mut().zip([success, mean_return]) {
+                let is_unlogged = curve.0.last().is_none_or(|point| point.0 < frames as f64);
+                curve.0.extend(is_unlogged.then_some((frames as f64, last)));
+            }
+        }
         let heads = curves.into_iter().filter(|(tag, points)| tag.starts_with("aux/") && !points.is_empty());
         let heads = heads.map(|(tag, points)| (tag, Curve(points))).collect();
-        Ok((Self { path: path.into(), config, arm, state, success, confirmations, heads }, torn))
+        Ok((Self { path: path.into(), config, arm, state, validations, heads }, torn))
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::statistics::{MIN_SEEDS, fewest_seeds};
 use super::{ArmResult, Comparison, Estimate, Figures, Metric, RunResult, Verdict};
+use crate::Measure;
 
 pub struct Table {
     pub title: String,
@@ -25,11 +26,7 @@ pub fn frames_text(frames: f64) -> String {
     )
 }
 
-fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
-}
-
-fn with_interval(Estimate { value, low, high }: Estimate, show: fn(f64) -> String) -> String {
+fn with_interval(Estimate { value, low, high }: Estimate, show: impl Fn(f64) -> String) -> String {
     format!("{} [{}, {}]", show(value), show(low), show(high))
 }
 
@@ -37,14 +34,66 @@ fn p_text(p: f64) -> String {
     format!("{p:.*}", (1.0 - p.log10().floor()).clamp(2.0, 9.0) as usize)
 }
 
-const AREA: fn(f64) -> String = |area| format!("{area:.3}");
-const AREA_GAIN: fn(f64) -> String = |gain| format!("{gain:+.3}");
-const POINTS: fn(f64) -> String = |gain| format!("{:+.1}", 100.0 * gain);
-const RATIO: fn(f64) -> String = |ratio| format!("{ratio:.2}");
+type Show = fn(f64) -> String;
+
+const RATIO: Show = |ratio| format!("{ratio:.2}");
+
+/// How the figures of one measure are written.
+struct Style {
+    last: Show,
+    area: Show,
+    last_gain: Show,
+    area_gain: Show,
+    /// The last score's name, its gain's as a heading, and its gain's in a sentence.
+    names: [&'static str; 3],
+}
+
+const SUCCESS: Style = Style {
+    last: |share| Measure::Success.text(share),
+    area: |area| format!("{area:.3}"),
+    last_gain: |gain| format!("{:+.1}", 100.0 * gain),
+    area_gain: |gain| format!("{gain:+.3}"),
+    names: ["Final success", "Final success, points", "final success, in points, differs by"],
+};
+
+const RETURN: Style = {
+    let plain: Show = |value| Measure::Return.text(value);
+    let gain: Show = |gain| format!("{}{}", if gain >= 0.0 { "+" } else { "" }, Measure::Return.text(gain));
+    let names = ["Final return", "Final return", "the final return differs by"];
+    Style { last: plain, area: plain, last_gain: gain, area_gain: gain, names }
+};
 
 impl Comparison {
+    fn style(&self) -> Style {
+        if self.score == Measure::Success { SUCCESS } else { RETURN }
+    }
+
     fn solved_name(&self) -> String {
-        format!("Frames to {}%", (self.threshold * 1e6).round() / 1e4)
+        match self.score {
+            Measure::Success => format!("Frames to {}%", (self.threshold * 1e6).round() / 1e4),
+            Measure::Return => format!("Frames to {}", self.threshold),
+        }
+    }
+
+    /// Leaves out a column of frames to the threshold, where there is none.
+    fn table(
+        &self,
+        title: String,
+        header: &[&str],
+        rows: impl Iterator<Item = Vec<String>>,
+        frames: usize,
+    ) -> Table {
+        let trim = |mut row: Vec<String>| {
+            if self.threshold.is_infinite() {
+                row.remove(frames);
+            }
+            row
+        };
+        Table {
+            title,
+            header: trim(header.iter().map(|&name| name.into()).collect()),
+            rows: rows.map(trim).collect(),
+        }
     }
 
     /// The arms, on each level and then on all together, and the contrasts with the baseline.
@@ -59,15 +108,13 @@ impl Comparison {
                 vec![
                     arm.name.clone(),
                     runs.len().to_string(),
-                    with_interval(figures.final_success, percent),
-                    with_interval(figures.auc, AREA),
+                    with_interval(figures.final_success, self.style().last),
+                    with_interval(figures.auc, self.style().area),
                     solved,
                 ]
             };
-            let header = ["Arm", "Runs", "Final success", "Area under the curve", &self.solved_name()]
-                .map(String::from)
-                .into();
-            Table { title, header, rows: self.arms.iter().map(row).collect() }
+            let header = ["Arm", "Runs", self.style().names[0], "Area under the curve", &self.solved_name()];
+            self.table(title, &header, self.arms.iter().map(row), 4)
         };
         let levels = self.levels.iter().enumerate().map(|(index, level)| {
             let title = format!("{}, over {} frames", level.name, frames_text(level.frames));
@@ -83,18 +130,15 @@ impl Comparison {
             let contrast = arm.against_baseline.as_ref()?;
             Some(vec![
                 arm.name.clone(),
-                with_interval(contrast.final_success_difference, POINTS),
-                with_interval(contrast.auc_difference, AREA_GAIN),
+                with_interval(contrast.final_success_difference, self.style().last_gain),
+                with_interval(contrast.auc_difference, self.style().area_gain),
                 with_interval(contrast.frames_ratio, RATIO),
                 with_interval(contrast.probability_of_improvement, RATIO),
                 contrast.test.adjusted_p.map_or("-".into(), p_text),
             ])
         });
-        let header =
-            ["Arm", "Final success, points", "Area", "Ratio of frames", "P(improvement)", "p (Holm)"]
-                .map(String::from)
-                .into();
-        Table { title: format!("Against {}", self.arms[0].name), header, rows: rows.collect() }
+        let header = ["Arm", self.style().names[1], "Area", "Ratio of frames", "P(improvement)", "p (Holm)"];
+        self.table(format!("Against {}", self.arms[0].name), &header, rows, 3)
     }
 
     pub(crate) fn seed_tables(&self) -> impl Iterator<Item = Table> {
@@ -110,11 +154,16 @@ impl Comparison {
                 } else {
                     format!("{} ({})", run.seed, run.state)
                 };
-                vec![arm.name.clone(), seed, percent(run.final_success), AREA(run.auc), frames]
+                vec![
+                    arm.name.clone(),
+                    seed,
+                    (self.style().last)(run.final_success),
+                    (self.style().area)(run.auc),
+                    frames,
+                ]
             });
-            let header =
-                ["Arm", "Seed", "Final success", "Area", &self.solved_name()].map(String::from).into();
-            Table { title: format!("Every seed on {}", level.name), header, rows: rows.collect() }
+            let header = ["Arm", "Seed", self.style().names[0], "Area", &self.solved_name()];
+            self.table(format!("Every seed on {}", level.name), &header, rows, 4)
         })
     }
 
@@ -128,8 +177,8 @@ impl Comparison {
                 return Some(format!("No verdict on {name}: that takes {MIN_SEEDS} seeds of each arm on each level, and {} has {}.", short.name, fewest(short)));
             };
             let (what, Estimate { value, low, high }, show) = match self.metric {
-                Metric::Auc => ("the area under the curve differs by", contrast.auc_difference, AREA_GAIN),
-                Metric::Final => ("final success, in points, differs by", contrast.final_success_difference, POINTS),
+                Metric::Auc => ("the area under the curve differs by", contrast.auc_difference, self.style().area_gain),
+                Metric::Final => (self.style().names[2], contrast.final_success_difference, self.style().last_gain),
                 Metric::Frames => ("the ratio of frames to the threshold is", contrast.frames_ratio, RATIO),
             };
             let opening = match verdict {
@@ -162,7 +211,7 @@ impl fmt::Display for Table {
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.seed_tables().chain(self.tables()).try_for_each(|table| writeln!(f, "{table}"))?;
-        writeln!(f, "Success and area are interquartile means, with 95% bootstrap intervals in brackets.\n")?;
+        writeln!(f, "Scores and areas are interquartile means, with 95% bootstrap intervals in brackets.\n")?;
         self.notes.iter().try_for_each(|note| writeln!(f, "{note}\n"))?;
         self.conclusions.iter().try_for_each(|sentence| writeln!(f, "{sentence}"))
     }

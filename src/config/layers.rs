@@ -17,6 +17,7 @@ pub const PRESETS: &[(&str, &str)] = &[
     ("heads", include_str!("../../presets/heads.toml")),
     ("few-frames", include_str!("../../presets/few-frames.toml")),
     ("boss", include_str!("../../presets/boss.toml")),
+    ("gymnasium", include_str!("../../presets/gymnasium.toml")),
     ("recipe", include_str!("../../presets/recipe.toml")),
 ];
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -108,7 +109,11 @@ impl Layer {
 
     /// The config of a new run. With `init`, the level and the network default to that run's.
     pub fn into_config(self) -> Result<Config> {
-        let mut config = Config::default();
+        self.over(Config::default())
+    }
+
+    /// The same, from other defaults.
+    pub(crate) fn over(self, mut config: Config) -> Result<Config> {
         if let Some(init) = self.0.get("init") {
             let theirs = Config::of_run(init)?;
             NETWORK_KEYS.iter().chain(&["env"]).try_for_each(|key| config.set(key, &theirs.text_of(key)))?;
@@ -119,6 +124,22 @@ impl Layer {
 }
 
 impl Config {
+    /// The settings of a run that goes on. `settings` may change only those that decide nothing.
+    pub fn of_resumed(directory: &Path, settings: &Layer) -> Result<Self> {
+        let stored = Self::of_run(directory)?;
+        let mut config = stored.clone();
+        settings.apply(&mut config)?;
+        let moved =
+            config.out.as_ref().is_some_and(|out| out.canonicalize().ok() != directory.canonicalize().ok());
+        if let Some(key) = config.first_difference(&stored).or(moved.then_some("out")) {
+            bail!(
+                "`--resume` cannot change {key}; `--init {}` starts a new run from the weights",
+                directory.display()
+            );
+        }
+        Ok(config)
+    }
+
     /// The settings of the run in `directory`.
     pub fn of_run(directory: impl AsRef<Path>) -> Result<Self> {
         let path = directory.as_ref().join(crate::run::CONFIG);

@@ -15,6 +15,8 @@ pub(crate) use layers::{read_toml, scalar};
 use setting::Setting;
 pub use setting::parse_count;
 
+use crate::Measure;
+
 /// The version of `config.toml`, written there as `format`.
 const FORMAT: u64 = 1;
 /// The default where missions vary.
@@ -77,7 +79,8 @@ macro_rules! settings {
 }
 
 settings! {
-    /// The level, or several separated by commas for one policy; `auxrl envs` lists them
+    /// The level, or several separated by commas for one policy; `auxrl envs` lists them. With the Python package,
+    /// gym:ID or gym:MODULE:ID is a Gymnasium environment, which has defaults of its own
     env: String = String::new();
     /// Heads, separated by commas, each NAME[:KIND][@next][@detached][@shuffled][=WEIGHT]; `auxrl labels` lists
     /// the names. A weight is a number, a schedule such as 1..0, or auto
@@ -92,12 +95,18 @@ settings! {
     frames: Option<u64> = None, 1..=MAX_FRAMES;
     /// Stop once a validation reaches this success rate and ten times as many episodes confirm it
     target_success: Option<f64> = None, 0.0..=1.0;
+    /// The same for the mean return
+    target_return: Option<f64> = None, f64::MIN..=f64::MAX;
+    /// What progress is shown in, and what `compare` judges by
+    score: Measure = Measure::Success;
     /// The run directory. By default, a new one under runs/
     out: Option<PathBuf> = None;
     /// Start from this run's policy, and from those of its heads that are asked for again
     init: Option<PathBuf> = None;
     /// Changes only the speed. By default, one for each core
     threads: Option<usize> = None, 1..=MAX_THREADS;
+    /// The processes that step Python environments; 0 steps them in this one. By default, as many as pay
+    workers: Option<usize> = None, 0..=MAX_THREADS;
 
     /// The recurrent core
     core: CoreKind = CoreKind::MinGru;
@@ -148,6 +157,8 @@ settings! {
     adam_epsilon: f64 = 1e-4, 1e-12..=1.0;
     /// Times the learning rate, the share of the hidden matrices that each step takes away
     weight_decay: f64 = 0.0, 0.0..=100.0;
+    /// Whether rewards are divided by the deviation of their discounted sums
+    normalize_rewards: bool = false;
     /// The discount of rewards
     discount: f64 = 0.97, 0.0..=1.0;
     /// The lambda of generalised advantage estimation
@@ -171,6 +182,8 @@ settings! {
 
     /// Episodes in each validation
     eval_episodes: u64 = 1000, 1..=MAX_EPISODES;
+    /// The most steps that an episode of a Python environment is scored on
+    eval_cap: usize = 5000, 1..=usize::MAX;
     /// Frames between validations
     eval_every: u64 = 100_000, 1..=MAX_FRAMES;
     /// Validations are also at least this share of the frames so far apart
@@ -235,9 +248,12 @@ impl Config {
         Ok(self.ppo().check()?)
     }
 
-    /// The text of `config.toml`: all that decides a run's results, and so neither `out` nor `threads`.
+    /// The text of `config.toml`: all that decides a run's results, and so not `out`, `threads` or `workers`.
     pub fn to_toml(&self) -> String {
-        format!("format = {FORMAT}\n{}", Self { out: None, threads: None, ..self.clone() }.to_table())
+        format!(
+            "format = {FORMAT}\n{}",
+            Self { out: None, threads: None, workers: None, ..self.clone() }.to_table()
+        )
     }
 
     pub fn from_toml(text: &str) -> Result<Self> {
@@ -248,7 +264,7 @@ impl Config {
 
     /// The keys that decide a run's results.
     pub(crate) fn deciding_keys() -> impl Iterator<Item = &'static str> + Clone {
-        Self::KEYS.iter().map(|key| key.name).filter(|key| !["out", "threads"].contains(key))
+        Self::KEYS.iter().map(|key| key.name).filter(|key| !["out", "threads", "workers"].contains(key))
     }
 
     /// The first key that decides results and differs between the two.
@@ -290,6 +306,7 @@ impl Config {
             minibatches: self.minibatches,
             shards: self.shards(),
             weight_decay: self.weight_decay as f32,
+            normalize_rewards: self.normalize_rewards,
             discount: self.discount as f32,
             gae_lambda: self.gae_lambda as f32,
             clip: self.clip as f32,

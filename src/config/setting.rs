@@ -7,6 +7,8 @@ use auxrl_nn::{CoreKind, MissionKind, Precision};
 use auxrl_ppo::Optimizer;
 use toml::Value;
 
+use crate::Measure;
+
 pub trait Setting: Sized {
     /// The placeholder in `--help`.
     const HINT: &str;
@@ -141,6 +143,7 @@ macro_rules! choice {
 choice!(CoreKind, "mingru|gru|lstm|none", MinGru "mingru" Gru "gru" Lstm "lstm" None "none");
 choice!(MissionKind, "ordered|bag|phrases", Ordered "ordered" Bag "bag" Phrases "phrases");
 choice!(Optimizer, "adam|muon", Adam "adam" Muon "muon");
+choice!(Measure, "success|return", Success "success" Return "return");
 choice!(Precision, "auto|f32", Auto "auto" F32 "f32");
 
 #[test]

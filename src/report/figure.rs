@@ -46,7 +46,8 @@ pub fn svg(chart: &Chart) -> Result<String> {
         (points().map(|point| point.0).fold(1.0, f64::max), if high > low { high } else { low + 1.0 });
     let (title, axis) = match chart.head() {
         Some((head, figure)) => (format!("{head} on {}", chart.level), figure.replace("grad_", "gradient ")),
-        None => (chart.level.clone(), "Success on unseen episodes".into()),
+        None if chart.tag == SUCCESS => (chart.level.clone(), "Success on unseen episodes".into()),
+        None => (chart.level.clone(), "Return on unseen episodes".into()),
     };
     {
         let root =

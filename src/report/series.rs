@@ -7,9 +7,10 @@ use rayon::prelude::*;
 use crate::compare::statistics::{bootstrap, interquartile_mean, quantile};
 use crate::compare::{Curve, Estimate};
 use crate::study::folder_name;
-use crate::{Comparison, RunResult};
+use crate::{Comparison, Measure, RunResult};
 
 pub const SUCCESS: &str = "eval/success_rate";
+const RETURN: &str = "eval/return";
 /// The most points of a curve of success, and the stretches that a head's noisier curves are averaged over.
 const POINTS: usize = 100;
 const STRETCHES: usize = 30;
@@ -38,35 +39,40 @@ impl Chart {
     }
 
     pub fn is_drawn(&self) -> bool {
-        self.tag == SUCCESS
+        [SUCCESS, RETURN].contains(&self.tag.as_str())
             || self
                 .head()
                 .is_some_and(|(_, figure)| ["accuracy", "l2", "grad_share", "grad_cosine"].contains(&figure))
     }
 
     pub fn file_name(&self) -> String {
-        let name = self.head().map_or("success".into(), |(head, figure)| format!("{head}_{figure}"));
+        let name = self
+            .head()
+            .map_or(if self.tag == RETURN { "return" } else { "success" }.into(), |(head, figure)| {
+                format!("{head}_{figure}")
+            });
         format!("{}_{}.svg", folder_name(&self.level), folder_name(&name))
     }
 }
 
 pub fn charts(comparison: &Comparison) -> Vec<Chart> {
-    let mut wanted = Vec::new();
+    let (mut wanted, score) =
+        (Vec::new(), if comparison.score == Measure::Success { SUCCESS } else { RETURN });
     for (index, level) in comparison.levels.iter().enumerate() {
         let arms: Vec<&[RunResult]> =
             comparison.arms.iter().filter_map(|arm| arm.by_level().nth(index)).collect();
         let tags: BTreeSet<&str> =
             arms.iter().copied().flatten().flat_map(|run| run.heads.keys().map(String::as_str)).collect();
-        wanted.extend([SUCCESS].into_iter().chain(tags).map(|tag| (level, tag, arms.clone())));
+        wanted.extend([score].into_iter().chain(tags).map(|tag| (level, tag, arms.clone())));
     }
     let charts = wanted.into_par_iter().map(|(level, tag, arms)| {
         let lines =
             arms.into_par_iter().zip(&comparison.arms).enumerate().filter_map(|(place, (runs, arm))| {
                 let curves: Vec<&Curve> = runs
                     .iter()
-                    .filter_map(|run| if tag == SUCCESS { Some(&run.success) } else { run.heads.get(tag) })
+                    .filter_map(|run| if tag == score { Some(&run.success) } else { run.heads.get(tag) })
                     .collect();
-                let points = if tag == SUCCESS { success } else { smoothed };
+                let points = if tag == score { success } else { smoothed };
                 (!curves.is_empty()).then(|| Line {
                     arm: arm.name.clone(),
                     place,

@@ -50,7 +50,7 @@ impl RunDirectory {
             .with_context(|| format!("cannot create the directory {}", path.display()))?;
         let directory = Self::open(path)?;
         let names = directory.file_names()?;
-        let ours = [csv_log::NAME, checkpoint::NAME, weights_file::NAME, SUMMARY];
+        let ours = [csv_log::NAME, checkpoint::NAME, weights_file::NAME, SUMMARY, crate::source::SPACES];
         if names.iter().any(|name| name == CONFIG) {
             bail!(
                 "{0} already holds a run; continue it with `--resume {0}`, or choose another `--out`",

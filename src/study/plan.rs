@@ -42,7 +42,7 @@ impl Study {
             let experiment = Experiment::level(level)?;
             for (name, settings) in &arms {
                 let complete = || {
-                    let config = self.common.clone().under(settings.clone()).into_config()?;
+                    let config = experiment.config(self.common.clone().under(settings.clone()))?;
                     experiment.complete(&Config { env: level.clone(), out: None, ..config })
                 };
                 let (config, fit) = complete().with_context(|| format!("in the arm `{name}` on {level}"))?;

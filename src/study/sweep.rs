@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Manifest, Study};
-use crate::experiment::{Member, pool};
+use crate::experiment::Member;
+use crate::pool::pool;
 use crate::progress::Progress;
 use crate::run::{CONFIG, FAILURE, InUse, SUMMARY};
 use crate::{Config, Experiment, Interrupted, write_atomically};
@@ -68,9 +69,11 @@ impl Study {
         let own = runs.enumerate().filter(|(index, _)| (index + 1) % shard.parts == shard.part);
         let jobs = own.map(|(_, ((cell, config), seed))| {
             let directory = cell.run(&plan.out, seed);
+            // Runs in one process would take turns at Python's lock.
+            let workers = config.workers.or(Some(usize::from(pool.current_num_threads() > 1)));
             Job {
                 arm: &cell.arm,
-                config: Config { seed, out: Some(directory.clone()), ..config.clone() },
+                config: Config { seed, workers, out: Some(directory.clone()), ..config.clone() },
                 directory,
             }
         });
@@ -171,6 +174,6 @@ impl Job<'_> {
             return experiment.train(&self.config).map(drop);
         }
         self.check_settings()?;
-        experiment.resume(&self.directory, None).map(drop)
+        experiment.resume_with(&self.directory, self.config.clone()).map(drop)
     }
 }

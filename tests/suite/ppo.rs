@@ -247,9 +247,9 @@ fn diagnostics_are_the_lengths_and_the_cosine_of_plain_gradients() {
 
     let device = Device::flex().autodiff();
     let advantages = Moments::of(rollout.frames.iter().map(|frame| frame.advantage));
-    let pulls = rollout.frames.iter().flat_map(|frame| {
+    let pulls = rollout.frames.iter().zip(&rollout.actions).flat_map(|(frame, &taken)| {
         let advantage = (frame.advantage - advantages.mean as f32) / (advantages.deviation() as f32 + 1.0);
-        (0..7).map(move |action| -advantage * f32::from(action == frame.action) / 32.0)
+        (0..7).map(move |action| -advantage * f32::from(action == taken as usize) / 32.0)
     });
     let pulls = Matrix::new(pulls.collect(), 32, 7).into_tensor(&device);
     let labels = Matrix::new(rollout.labels.labels("see_obj").unwrap().iter().copied().collect(), 32, 1)

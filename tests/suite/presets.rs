@@ -10,7 +10,7 @@ fn every_preset_is_a_sound_config_with_its_own_budget() {
         let config = Config::from_toml(&format!("preset = '{name}'")).unwrap();
         config.check().unwrap();
         assert!(config.frames.is_some() && config.imitate == 0.0, "{name}");
-        assert_eq!(config.aux.is_empty(), ["reward-only", "recipe"].contains(name));
+        assert_eq!(config.aux.is_empty(), ["reward-only", "recipe", "gymnasium"].contains(name));
     }
 }
 
@@ -67,6 +67,7 @@ fn settings_that_cannot_work_are_refused() {
     for (flags, cause) in [
         ("--env MiniGrid-Playground-v0 --imitate 1", "needs the label `expert_action`"),
         ("--preset boss --mix BabyAI-GoToLocl-v0", "mix: unknown level"),
+        ("--env gym:CartPole-v1", "the `auxrl` command that the Python package installs"),
         ("--preset boss --mix-share 1", "leaves a level without any"),
         ("--preset boss --envs 8", "leaves a level without any"),
         ("--preset few-frames --imitate -1", "imitate is -1"),

@@ -74,10 +74,10 @@ impl Packed {
     }
 
     /// Also gives the sum of the rows, which is nearly free here.
-    pub fn with_sum(matrix: &Matrix, precision: Precision) -> (Self, Matrix) {
-        let (unit, mut sum) = (Unit::of(precision), Matrix::zeros(1, matrix.columns()));
-        let panels = Rc::new(panels(unit, matrix.view(), Some(sum.values_mut())));
-        (Self { unit, rows: matrix.rows(), columns: matrix.columns(), panels }, sum)
+    pub fn with_sum(matrix: View, precision: Precision) -> (Self, Matrix) {
+        let (unit, mut sum) = (Unit::of(precision), Matrix::zeros(1, matrix.columns));
+        let panels = Rc::new(panels(unit, matrix, Some(sum.values_mut())));
+        (Self { unit, rows: matrix.rows, columns: matrix.columns, panels }, sum)
     }
 
     /// Packs `weights` only if this thread has not yet done so.

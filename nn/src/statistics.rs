@@ -1,0 +1,30 @@
+//! Running moments that are kept among a module's weights, and not learnt: rows of counts, means and deviations.
+
+use auxrl_core::Moments;
+use burn::module::Param;
+use burn::tensor::Tensor;
+
+use crate::{Matrix, init};
+
+pub fn empty(columns: usize) -> Param<Tensor<2>> {
+    init::parameter(Matrix::zeros(3, columns)).set_require_grad(false)
+}
+
+pub fn read(statistics: &Param<Tensor<2>>) -> Vec<Moments> {
+    let statistics = Matrix::of(statistics.val());
+    let column = |column: usize| {
+        let [count, mean, deviation] = [0, 1, 2].map(|row| f64::from(statistics.row(row)[column]));
+        Moments { count, mean, variance: deviation * deviation }
+    };
+    (0..statistics.columns()).map(column).collect()
+}
+
+/// Pools each column with further numbers.
+pub fn merge(statistics: &mut Param<Tensor<2>>, further: impl Iterator<Item = Moments>) {
+    let mut moments = read(statistics);
+    moments.iter_mut().zip(further).for_each(|(all, further)| all.merge(further));
+    let parts: [fn(&Moments) -> f64; 3] = [|all| all.count, |all| all.mean, Moments::deviation];
+    let values = parts.iter().flat_map(|part| moments.iter().map(|all| part(all) as f32)).collect();
+    *statistics =
+        statistics.clone().map(|old| Matrix::new(values, 3, moments.len()).into_tensor(&old.device()));
+}

@@ -1,0 +1,189 @@
+//! Environments in the middle of their episodes, with what they return checked.
+
+use auxrl_core::{ActionKind, Control, EnvSpec, Kind, Observations, Step, Value, VecEnv};
+use auxrl_nn::{Repeats, Sequences};
+
+use crate::{EXPERT_LABEL, PpoError};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct EpisodeResult {
+    pub total_reward: f64,
+    pub length: usize,
+    pub success: bool,
+}
+
+/// What an agent keeps of an episode, beside its network's memory.
+#[derive(Clone, Default)]
+pub struct Trail {
+    /// Where actions are no single choice, it is 0 after the first step.
+    pub last_action: Option<u32>,
+    pub repeats: Repeats,
+}
+
+/// What a network is told of an action.
+pub fn number_of(action: &[f32], kind: &ActionKind) -> u32 {
+    if *kind == ActionKind::Choice { action[0] as u32 } else { 0 }
+}
+
+#[derive(Clone, Default)]
+pub struct Episode {
+    pub seed: u64,
+    /// With the seed, these bring a fresh environment to the same state. Empty where nothing could.
+    pub actions: Vec<u32>,
+    pub length: usize,
+    /// It has ended, and the environment needs a step to begin the next.
+    pub is_idle: bool,
+    trail: Trail,
+    total_reward: f64,
+}
+
+pub struct Episodes {
+    pub envs: Box<dyn VecEnv>,
+    pub spec: EnvSpec,
+    pub control: Control,
+    pub each: Vec<Episode>,
+    steps: Vec<Step>,
+}
+
+impl Episodes {
+    /// None has started yet.
+    pub fn new(envs: Box<dyn VecEnv>, repeats: Repeats) -> Self {
+        let episode = Episode { trail: Trail { last_action: None, repeats }, ..Episode::default() };
+        let (spec, control, each) = (envs.spec(), envs.control(), vec![episode; envs.count()]);
+        Self { envs, spec, control, each, steps: Vec::new() }
+    }
+
+    pub fn reset(&mut self, starts: &[(usize, u64)]) -> Result<(), PpoError> {
+        self.envs.reset(starts).map_err(PpoError::Failed)?;
+        starts.iter().for_each(|&(env, seed)| self.begin(env, seed));
+        Ok(())
+    }
+
+    /// Moves on from episodes that have ended.
+    pub fn advance(&mut self, starts: &[(usize, u64)]) -> Result<(), PpoError> {
+        if !starts.is_empty() {
+            self.envs.advance(starts).map_err(PpoError::Failed)?;
+        }
+        for &(env, seed) in starts {
+            match self.control {
+                Control::Lockstep { idle_step: true } if !self.each[env].is_idle => {
+                    self.each[env].is_idle = true
+                }
+                _ => self.begin(env, seed),
+            }
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, env: usize, seed: u64) {
+        let episode = &mut self.each[env];
+        episode.actions.clear();
+        episode.trail.repeats.advance(None, || self.envs.observe(env));
+        (episode.seed, episode.length, episode.total_reward) = (seed, 0, 0.0);
+        (episode.trail.last_action, episode.is_idle) = (None, false);
+    }
+
+    /// An idle step counts as the end of an episode.
+    pub fn step(&mut self, envs: &[usize], actions: &[f32]) -> Result<&[Step], PpoError> {
+        self.steps.clear();
+        self.envs.step(envs, actions, &mut self.steps).map_err(PpoError::Failed)?;
+        let actions = actions.chunks(actions.len() / envs.len());
+        for ((&env, step), action) in envs.iter().zip(&mut self.steps).zip(actions) {
+            let (episode, action) = (&mut self.each[env], number_of(action, &self.spec.action_kind));
+            if episode.is_idle {
+                *step = Step { terminated: true, ..Step::default() };
+                continue;
+            }
+            if !step.reward.is_finite() {
+                let problem = format!("the reward of step {} is {}", episode.length, step.reward);
+                return Err(self.error(env, problem));
+            }
+            if self.control == Control::Replay {
+                episode.actions.push(action);
+            }
+            episode.trail.last_action = Some(action);
+            episode.trail.repeats.advance(Some(action), || self.envs.observe(env));
+            episode.total_reward += f64::from(step.reward);
+            episode.length += 1;
+        }
+        Ok(&self.steps)
+    }
+
+    /// Tells whether that ended the episode.
+    pub fn choose(&mut self, env: usize, action: u32) -> Result<bool, PpoError> {
+        Ok(self.step(&[env], &[action as f32])?[0].ends_episode())
+    }
+
+    pub fn observe_into(
+        &self,
+        env: usize,
+        observations: &mut Observations,
+        row: usize,
+    ) -> Result<(), PpoError> {
+        observations.set(row, self.envs.observe(env)).map_err(|problem| self.error(env, problem.to_string()))
+    }
+
+    pub fn sight(&self, envs: &[usize]) -> Result<Sight, PpoError> {
+        let mut observations = Observations::zeros(self.spec.observation, envs.len());
+        for (row, &env) in envs.iter().enumerate() {
+            self.observe_into(env, &mut observations, row)?;
+        }
+        Ok(Sight::new(observations, envs.iter().map(|&env| &self.each[env].trail)))
+    }
+
+    /// An idle environment has none.
+    pub fn label(&self, env: usize, name: &str) -> Option<Value> {
+        if self.each[env].is_idle { None } else { self.envs.label(env, name) }
+    }
+
+    /// The expert's, among this many actions.
+    pub fn advice(&self, env: usize, actions: usize) -> Result<Option<u32>, PpoError> {
+        match self.label(env, EXPERT_LABEL).unwrap_or(Value::Missing) {
+            Value::Missing => Ok(None),
+            Value::Number(action) if Kind::Multiclass(actions).admits(action) => Ok(Some(action as u32)),
+            other => Err(self.error(
+                env,
+                format!("`{EXPERT_LABEL}` is {other:?}, which is none of the {actions} actions"),
+            )),
+        }
+    }
+
+    pub fn result(&self, env: usize) -> EpisodeResult {
+        let Episode { total_reward, length, .. } = self.each[env];
+        EpisodeResult { total_reward, length, success: self.envs.is_success(env, total_reward) }
+    }
+
+    pub fn error(&self, env: usize, problem: String) -> PpoError {
+        match self.control {
+            Control::Replay => PpoError::Env { seed: self.each[env].seed, problem },
+            _ => PpoError::Unseeded { env, problem },
+        }
+    }
+}
+
+/// The current observation of each of some episodes, as sequences of one step.
+pub struct Sight {
+    pub observations: Observations,
+    pub last_actions: Vec<Option<u32>>,
+    pub repeats: Vec<u8>,
+}
+
+impl Sight {
+    pub fn new<'a>(observations: Observations, trails: impl Iterator<Item = &'a Trail>) -> Self {
+        let (mut last_actions, mut repeats) = (Vec::with_capacity(observations.rows()), Vec::new());
+        for trail in trails {
+            last_actions.push(trail.last_action);
+            repeats.extend_from_slice(trail.repeats.counts());
+        }
+        Self { observations, last_actions, repeats }
+    }
+
+    pub fn sequences(&self) -> Sequences<'_> {
+        Sequences {
+            observations: &self.observations,
+            last_actions: &self.last_actions,
+            repeats: &self.repeats,
+            steps: 1,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+"""Training, scoring and loading."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from auxrl import _native
+from auxrl._sources import Environment, resolve
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. It can stand for its directory."""
+
+    directory: Path
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """Its `summary.json`."""
+        return json.loads((self.directory / "summary.json").read_text())
+
+    def __fspath__(self) -> str:
+        return str(self.directory)
+
+
+def train(
+    env: Environment | None = None,
+    *,
+    eval_env: Environment | None = None,
+    config: Location | None = None,
+    resume: Location | None = None,
+    **settings: Any,
+) -> Run:
+    """Trains a policy with PPO, and any heads in `aux`.
+
+    `env` is a built-in level's id, a Gymnasium id, a function that makes an environment, or a vector environment,
+    which needs an `eval_env` to validate on. The other keywords are the flags of `auxrl train`.
+    """
+    texts = [(key, _as_typed(key, value)) for key, value in settings.items() if value is not None]
+    if env is None:
+        env = _native.stored_env(texts, config, resume)
+    return Run(Path(_native.train(resolve(env, eval_env), texts, config, resume)).absolute())
+
+
+def evaluate(
+    run: Location,
+    env: Environment | None = None,
+    *,
+    episodes: int | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+) -> dict[str, Any]:
+    """Scores the most likely actions on unseen episodes, as `auxrl eval --json` does."""
+    found = resolve(_native.stored_env([], None, run) if env is None else env, is_for_scoring=True)
+    return json.loads(_native.evaluate(found, run, episodes, seed, threads))
+
+
+def load(run: Location) -> _native.Policy:
+    """A run's policy and heads. The environment is not needed."""
+    return _native.Policy(run)
+
+
+def _as_typed(key: str, value: Any) -> str:
+    if isinstance(value, Mapping | set):
+        raise _native.Error(f"{key} is a {type(value).__name__}; give one value, or a list such as ['a:binary=0.5']")
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)

@@ -1,0 +1,4 @@
+fn main() {
+    // macOS needs to be told that Python's symbols come later.
+    pyo3_build_config::add_extension_module_link_args();
+}

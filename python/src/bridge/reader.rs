@@ -1,0 +1,83 @@
+//! Reads what `reset` and `step` return.
+
+use std::collections::BTreeSet;
+
+use auxrl::Value;
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+
+use super::Seen;
+use crate::errors::refuse;
+use crate::spaces::{Encoder, Spaces};
+use crate::values::{add_keys, column, entry, value};
+
+pub struct Reader {
+    pub spaces: Spaces,
+    pub encoder: Encoder,
+    /// The labels wanted, and then `is_success`.
+    wanted: Vec<Py<PyString>>,
+    /// For each label, whether it has yet to arrive.
+    awaited: Vec<bool>,
+    pub keys: BTreeSet<String>,
+}
+
+impl Reader {
+    pub fn new(py: Python, spaces: Spaces, labels: &[String]) -> PyResult<Self> {
+        let wanted = labels.iter().map(String::as_str).chain(["is_success"]);
+        Ok(Self {
+            encoder: Encoder::new(py, &spaces.observation)?,
+            spaces,
+            wanted: wanted.map(|key| PyString::intern(py, key).unbind()).collect(),
+            awaited: vec![true; labels.len()],
+            keys: BTreeSet::new(),
+        })
+    }
+
+    pub fn read_one(
+        &mut self,
+        observation: &Bound<PyAny>,
+        info: &Bound<PyAny>,
+        seen: &mut Seen,
+    ) -> PyResult<()> {
+        self.encoder.read_one(observation, &mut seen.observation)?;
+        seen.labels.clear();
+        for key in &self.wanted {
+            seen.labels.push(entry(info, key)?.as_ref().map(value));
+        }
+        self.note_keys(info, std::slice::from_ref(&seen.labels))
+    }
+
+    /// For each of a vector environment's environments, its labels.
+    pub fn labels_of_each(
+        &mut self,
+        infos: &Bound<PyAny>,
+        count: usize,
+    ) -> PyResult<Vec<Vec<Option<Value>>>> {
+        let mut each = vec![Vec::with_capacity(self.wanted.len()); count];
+        for key in &self.wanted {
+            let values = column(infos, key.to_str(infos.py())?, count)?;
+            each.iter_mut().zip(values).for_each(|(labels, value)| labels.push(value));
+        }
+        self.note_keys(infos, &each).map(|()| each)
+    }
+
+    fn note_keys(&mut self, infos: &Bound<PyAny>, each: &[Vec<Option<Value>>]) -> PyResult<()> {
+        if self.awaited.contains(&true) {
+            add_keys(infos, &mut self.keys)?;
+            for (label, awaited) in self.awaited.iter_mut().enumerate() {
+                *awaited &= each.iter().all(|labels| labels[label].is_none());
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The parts of what `reset` or `step` returned.
+pub fn unpack<'py, const N: usize>(returned: Bound<'py, PyAny>) -> PyResult<[Bound<'py, PyAny>; N]> {
+    returned.extract().map_err(|_| {
+        refuse(match N {
+            2 => "`reset` must return (observation, info)",
+            _ => "`step` must return (observation, reward, terminated, truncated, info)",
+        })
+    })
+}

@@ -1,0 +1,50 @@
+//! Messages between this process and a worker, over a pair of sockets.
+
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// The longest that Ctrl-C goes unnoticed while the other side is silent.
+const POLL: Duration = Duration::from_millis(100);
+
+pub struct Wire(pub UnixStream);
+
+impl Wire {
+    pub fn new(socket: UnixStream) -> PyResult<Self> {
+        socket.set_read_timeout(Some(POLL))?;
+        Ok(Self(socket))
+    }
+
+    /// Tells whether the other side is still there.
+    pub fn send(&mut self, message: &impl Serialize) -> bool {
+        let body = rmp_serde::to_vec_named(message).expect("messages are plain data");
+        self.0.write_all(&[&body.len().to_le_bytes(), body.as_slice()].concat()).is_ok()
+    }
+
+    /// `None` once the other side has gone.
+    pub fn receive<T: DeserializeOwned>(&mut self) -> PyResult<Option<T>> {
+        let mut length = [0; size_of::<usize>()];
+        if !self.fill(&mut length)? {
+            return Ok(None);
+        }
+        let mut body = vec![0; usize::from_le_bytes(length)];
+        Ok(self.fill(&mut body)?.then(|| rmp_serde::from_slice(&body).expect("both sides are this program")))
+    }
+
+    fn fill(&mut self, mut buffer: &mut [u8]) -> PyResult<bool> {
+        while !buffer.is_empty() {
+            match self.0.read(buffer) {
+                Ok(count @ 1..) => buffer = &mut buffer[count..],
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                    Python::attach(|py| py.check_signals())?;
+                }
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,109 @@
+//! Training, scoring and the command.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use anyhow::Result;
+use auxrl::{Config, Experiment, Layer, seeds};
+use pyo3::prelude::*;
+
+use crate::errors::to_python;
+use crate::source::Source;
+
+const POLL: Duration = Duration::from_millis(50);
+
+/// On built-in levels by their ids, or on what `auxrl._sources` has found.
+fn experiment(env: &Bound<PyAny>) -> Result<Experiment<'static>> {
+    match env.extract::<String>() {
+        Ok(ids) => Experiment::level(&ids),
+        Err(_) => Source::of(env).map(Experiment::hosted),
+    }
+}
+
+/// Works without Python's lock. Python's environments run on this thread, and notice Ctrl-C themselves. For the
+/// built-in levels this thread watches for it, and the work stops at the next chance.
+fn work_on<R: Send>(env: &Bound<PyAny>, work: impl FnOnce(&Experiment) -> Result<R> + Send) -> PyResult<R> {
+    let stop = Arc::new(AtomicBool::new(false));
+    let experiment = experiment(env).map_err(to_python)?.stop_on(stop.clone());
+    env.py().detach(|| {
+        if experiment.is_hosted() {
+            return work(&experiment).map_err(to_python);
+        }
+        std::thread::scope(|scope| {
+            let ((is_working, done), mut signalled) = (mpsc::channel::<()>(), Ok(()));
+            let worker = scope.spawn(|| {
+                let _is_working = is_working;
+                work(&experiment)
+            });
+            while done.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout) && signalled.is_ok() {
+                signalled =
+                    Python::attach(|py| py.check_signals()).inspect_err(|_| stop.store(true, Relaxed));
+            }
+            let result = worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            if let (Err(_), Err(stopped)) = (&signalled, &result) {
+                auxrl::note(&format!("{stopped:#}"));
+            }
+            signalled.and(result.map_err(to_python))
+        })
+    })
+}
+
+fn layer(settings: Vec<(String, String)>, file: Option<PathBuf>) -> Result<Layer> {
+    let mut layer = Layer::default();
+    settings.into_iter().try_for_each(|(key, text)| layer.insert(&key, text))?;
+    Ok(file.as_deref().map(Layer::from_file).transpose()?.unwrap_or_default().under(layer))
+}
+
+/// The `env` that a run, or else a file and these settings, name.
+#[pyfunction]
+pub fn stored_env(
+    settings: Vec<(String, String)>,
+    file: Option<PathBuf>,
+    run: Option<PathBuf>,
+) -> PyResult<String> {
+    let config = run.map_or_else(|| layer(settings, file)?.into_config(), Config::of_run);
+    Ok(config.map_err(to_python)?.env)
+}
+
+/// Gives the run's directory.
+#[pyfunction]
+pub fn train(
+    env: &Bound<PyAny>,
+    settings: Vec<(String, String)>,
+    file: Option<PathBuf>,
+    resume: Option<PathBuf>,
+) -> PyResult<PathBuf> {
+    work_on(env, |experiment| {
+        let settings = layer(settings, file)?;
+        let summary = match resume {
+            Some(directory) => experiment.resume_with(&directory, Config::of_resumed(&directory, &settings)?),
+            // The environment given wins over one that a preset, a file or `init` names.
+            None => experiment.train(&Config { env: String::new(), ..experiment.config(settings)? }),
+        };
+        Ok(summary?.directory)
+    })
+}
+
+/// Gives what `auxrl eval --json` prints.
+#[pyfunction]
+pub fn evaluate(
+    env: &Bound<PyAny>,
+    directory: PathBuf,
+    episodes: Option<u64>,
+    seed: Option<u64>,
+    threads: Option<usize>,
+) -> PyResult<String> {
+    work_on(env, |experiment| {
+        let first = seed.unwrap_or(seeds::EVALUATION);
+        let seeds = first..first.saturating_add(episodes.unwrap_or(experiment.usual_episodes()));
+        Ok(experiment.evaluate(directory, seeds, threads)?.to_json().to_string())
+    })
+}
+
+#[pyfunction]
+pub fn main(py: Python, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| auxrl::cli::main(arguments))
+}

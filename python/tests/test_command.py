@@ -1,0 +1,44 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import toys
+
+SMALL = "--envs 4 --steps 8 --width 16 --frames 64 --eval-episodes 2"
+
+
+@pytest.fixture(autouse=True)
+def with_a_module_of_environments(in_a_new_directory):
+    shutil.copy(toys.__file__, "mine.py")
+
+
+def command(arguments, status=0):
+    done = subprocess.run([Path(sys.executable).with_name("auxrl"), *arguments.split()], capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done.stderr if status else done.stdout
+
+
+def test_train_and_eval_take_an_environment_of_the_users_module():
+    assert "Return 3.000" in command(f"train --env gym:mine:Counter-v0 --aux step:multiclass3 {SMALL} --out run")
+    assert json.loads(command("eval run --episodes 7 --json"))["return"] == 3
+    assert "other spaces" in command("eval run --env gym:CartPole-v1", 1)
+    assert "gym:MODULE:Counter-v0" in command("train --env gym:Counter-v0", 1)
+
+
+def test_an_exception_is_shown_with_its_traceback():
+    message = command(f"train --env gym:mine:Broken-v0 {SMALL}", 1)
+    assert "mine.py" in message and "ZeroDivisionError" in message and "panic" not in message
+
+
+def test_a_sweep_is_compared_by_its_returns():
+    command(f"sweep --env gym:Pendulum-v1 --arm a= --arm b=--lr=0 --seeds 2 {SMALL} --out study")
+    result = json.loads(command("compare study --json"))
+    runs = [run for arm in result["arms"] for run in arm["seeds"]]
+    returns = [json.loads(Path(run["path"], "summary.json").read_text())["return"] for run in runs]
+    assert result["score"] == "return" and [run["final_success"] for run in runs] == pytest.approx(returns)
+    # Each curve is a straight line from the lowest return.
+    assert [run["auc"] for run in runs] == pytest.approx([(last + min(returns)) / 2 for last in returns])
+    assert "Final return" in command("compare study") and list(Path("study/report").glob("*_return.svg"))

@@ -1,0 +1,70 @@
+import copy
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import auxrl
+import pytest
+import torch
+from auxrl.torch import SupervisedLossUpdater
+from torch.nn import functional
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+AUX = "a:binary=0.5,b:multiclass3=2..0,c:continuous01@detached,d:continuous2"
+
+
+def test_the_loss_its_gradients_and_the_metrics_are_pytorchs():
+    torch.manual_seed(0)
+    a, b, c, d = torch.rand(12).round(), torch.randint(3, (12,)), torch.rand(12), 500 + 30 * torch.randn(12, 2)
+    has_a, rows, features = torch.arange(12) % 3 > 0, torch.arange(1, 11), torch.randn(10, 5, requires_grad=True)
+    collector, updater = auxrl.ExtraInfoCollector(AUX, 1, 12), SupervisedLossUpdater(AUX, 5)
+    collector.record(0, {"a": a, "_a": has_a, "b": b, "c": c, "d": d})
+    batch = collector.finish()
+    got = updater.loss(features, batch, rows, progress=0.25)
+
+    outputs = [head(features.detach() if name == "c" else features) for name, head in zip("abcd", updater.heads)]
+    want = (
+        0.5 * functional.binary_cross_entropy_with_logits(outputs[0][has_a[rows], 0], a[rows][has_a[rows]])
+        + 1.5 * functional.cross_entropy(outputs[1], b[rows])
+        + functional.mse_loss(outputs[2][:, 0].sigmoid(), c[rows])
+        + functional.mse_loss(outputs[3], ((d - d.mean(0)) / d.std(0, correction=0))[rows])
+    )
+    torch.testing.assert_close(got, want)
+    inputs = [features, *updater.parameters()]
+    torch.testing.assert_close(torch.autograd.grad(3 * got, inputs), torch.autograd.grad(3 * want, inputs))
+    metrics = updater.take_metrics()
+    assert metrics["aux/b/accuracy"] == pytest.approx((outputs[1].argmax(1) == b[rows]).float().mean().item())
+    assert metrics["aux/d/l2"] == pytest.approx(functional.mse_loss(updater(features)[:, 5:], d[rows]).item(), rel=1e-4)
+
+    updater.loss(features, batch, rows)
+    loaded = SupervisedLossUpdater(AUX, 5)
+    loaded.load_state_dict(copy.deepcopy(updater).state_dict())
+    assert torch.equal(loaded(features), updater(features)) and loaded.statistics[-1, 0] == 12
+
+
+def test_mistakes_are_named():
+    collector = auxrl.ExtraInfoCollector("a:binary", 1, 2)
+    collector.record(0, {"a": [0, 1]})
+    batch = collector.finish()
+    with pytest.raises(auxrl.Error, match="for 2 rows of labels"):
+        SupervisedLossUpdater("a:binary", 5).loss(torch.zeros(3, 5), batch)
+    with pytest.raises(auxrl.Error, match="other heads"):
+        SupervisedLossUpdater("b:binary", 5).loss(torch.zeros(2, 5), batch)
+    with pytest.raises(auxrl.Error, match="`auto` weight"):
+        SupervisedLossUpdater("a:binary=auto", 5)
+
+
+def test_the_package_does_not_import_pytorch():
+    subprocess.run([sys.executable, "-c", "import auxrl, sys; assert 'torch' not in sys.modules"], check=True)
+
+
+@pytest.mark.parametrize("example", ["cleanrl_ppo", "stable_baselines3_ppo"])
+def test_the_examples_heads_learn(example):
+    metrics = runpy.run_path(str(EXAMPLES / f"{example}.py"))["train"](frames=8192)
+    assert metrics["aux/moving_right/balanced_accuracy"] > 0.8 and metrics["aux/spin/r2"] > 0.3
+
+
+def test_the_example_environment_trains():
+    train = runpy.run_path(str(EXAMPLES / "own_environment.py"))["train"]
+    assert train().summary["confirmed_success"] >= 0.99

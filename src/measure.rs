@@ -1,0 +1,26 @@
+use auxrl_ppo::Score;
+
+/// What runs are judged by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Measure {
+    Success,
+    Return,
+}
+
+impl Measure {
+    pub(crate) fn text(self, value: f64) -> String {
+        match self {
+            Self::Success => format!("{:.1}%", 100.0 * value),
+            Self::Return => format!("{value:.*}", if value.abs() < 10.0 { 3 } else { 1 }),
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        if self == Self::Success { "success" } else { "return" }
+    }
+
+    pub(crate) fn of(self, score: Score) -> f64 {
+        if self == Self::Success { score.success } else { score.total_reward }
+    }
+}
