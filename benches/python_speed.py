@@ -47,7 +47,7 @@ class Slow(gym.Wrapper):
         return super().step(action)
 
 
-# Each with the frames that auxrl is timed on. The peer gets an eighth of them.
+# Each with the frames that auxrl is timed on. The peer gets a twentieth of them, in whole updates.
 ENVIRONMENTS: dict[str, tuple[Callable[[], gym.Env], int]] = {
     "CartPole-v1": (functools.partial(gym.make, "CartPole-v1"), 50_000),
     "Pendulum-v1": (functools.partial(gym.make, "Pendulum-v1"), 60_000),
@@ -79,7 +79,7 @@ def stepping_speed(make: Callable[[], gym.Env]) -> float:
 def training() -> Iterator[list[str]]:
     for name, (make, frames) in ENVIRONMENTS.items():
         for core, peer in [("none", "PPO"), ("lstm", "RecurrentPPO")]:
-            theirs = functools.partial(sb3_peer.speed, make, frames // 8, core == "lstm")
+            theirs = functools.partial(sb3_peer.speed, make, frames // 20, core == "lstm")
             # The peer gets the best of its thread counts and, where steps are slow, of its vector environments.
             ways = [(1, False), (CORES, False)] + [(1, True)] * ("slowed" in name)
             way = max(ways, key=lambda way: theirs(*way))

@@ -4,6 +4,7 @@ import os
 import pickle
 import sys
 import traceback
+import warnings
 from collections.abc import Callable
 
 import cloudpickle
@@ -27,6 +28,8 @@ def prepare(make: Callable[[], gym.Env]) -> tuple[bytes, str, list[tuple[str, st
 def _load(pickled: bytes) -> Callable[[], gym.Env]:
     registry, make = pickle.loads(pickled)
     gym.registry.update(registry)
+    # A module that is imported later registers the same environments again.
+    warnings.filterwarnings("ignore", ".*Overriding environment")
     return make
 
 
