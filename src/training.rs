@@ -74,8 +74,9 @@ impl<N: Network> Training<'_, N> {
                 match advanced.map_err(Into::into).and_then(|metrics| self.validate(metrics, validated)) {
                     Ok(metrics) => metrics,
                     Err(error) => {
-                        // Such an environment's episodes are not saved, so its failure leaves the rest as good as it was.
-                        if matches!(error.downcast_ref(), Some(PpoError::Failed(_))) && !self.is_finished() {
+                        // Hosted episodes are not saved, so a failure in one leaves the rest as good as it was.
+                        let has_diverged = matches!(error.downcast_ref(), Some(PpoError::NotFinite(_)));
+                        if self.tasks.hosted.is_some() && !has_diverged && !self.is_finished() {
                             saver.save(self.checkpoint()?, vec![csv.file(), events.file()])?;
                             saved = self.ppo.frames();
                         }

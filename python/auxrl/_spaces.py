@@ -85,5 +85,5 @@ def _actions(space: spaces.Space) -> dict[str, Any]:
     return {"shape": [int(side) for side in space.shape], "dtype": str(space.dtype), **allowed}
 
 
-def _bounds(bounds: np.ndarray) -> list[float | None]:
-    return [bound if abs(bound) <= FARTHEST_BOUND else None for bound in bounds.ravel().tolist()]
+def _bounds(bounds: np.ndarray) -> list[str | None]:
+    return [repr(bound) if abs(bound) <= FARTHEST_BOUND else None for bound in bounds.ravel().tolist()]

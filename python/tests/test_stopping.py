@@ -71,7 +71,7 @@ def test_python_runs_while_a_built_in_level_trains_and_ctrl_c_saves_it_exactly()
 
 
 def test_ctrl_c_stops_a_long_evaluation():
-    run = auxrl.train("BabyAI-BossLevel-v0", **SMALL)
+    run = auxrl.train("BabyAI-BossLevel-v0", minibatches=1, **SMALL)
     threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         auxrl.evaluate(run, episodes=10**7)

@@ -24,9 +24,28 @@ enum Range {
     },
     /// `None` is no bound.
     Numbers {
-        low: Vec<Option<f64>>,
-        high: Vec<Option<f64>>,
+        low: Vec<Option<Limit>>,
+        high: Vec<Option<Limit>>,
     },
+}
+
+/// A bound. It is kept as text, since the JSON reader can be off by a bit, and a run's spaces must stay equal.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+struct Limit(f64);
+
+impl TryFrom<String> for Limit {
+    type Error = std::num::ParseFloatError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map(Self)
+    }
+}
+
+impl From<Limit> for String {
+    fn from(limit: Limit) -> Self {
+        limit.0.to_string()
+    }
 }
 
 impl Actions {
@@ -69,6 +88,7 @@ impl Actions {
             Range::Numbers { low, high } => {
                 let numbers =
                     actions.iter().zip(low.iter().zip(high).cycle()).map(|(&action, (&low, &high))| {
+                        let [low, high] = [low, high].map(|limit| limit.map(|limit| limit.0));
                         let number = match (low, high) {
                             (Some(low), Some(high)) => low + (high - low) * (f64::from(action) + 1.0) / 2.0,
                             (Some(bound), None) => bound + 1.0 + f64::from(action),
