@@ -12,7 +12,7 @@ use pyo3::types::{PyDict, PyString, PyTuple};
 use rayon::prelude::*;
 
 use crate::errors::refuse;
-use crate::values::{mask, sized, with_numbers};
+use crate::values::{floats, mask, sized};
 
 const MAX_ENVS: usize = 1_000_000;
 /// The fewest environments that are worth another thread.
@@ -102,8 +102,7 @@ impl Levels {
     /// Resets those that have ended, in place of a step, if it `may_reset`.
     fn step<'py>(&mut self, actions: &Bound<'py, PyAny>, may_reset: bool) -> PyResult<Stepped<'py>> {
         let py = actions.py();
-        let actions =
-            sized(with_numbers(actions, <[f32]>::to_vec)?, self.slots().len(), "the array of actions")?;
+        let actions = sized(floats(actions)?, self.slots().len(), "the array of actions")?;
         if let Some(action) = actions.iter().find(|&&action| !Kind::Multiclass(self.actions).admits(action)) {
             return Err(refuse(format!("the action {action} is not a whole number below {}", self.actions)));
         }

@@ -60,33 +60,41 @@ impl Source {
             }
             Supply::Single { lend } => (lend, 1),
             Supply::Made { make, step_seconds, busy_share } => {
-                let processes =
-                    request.workers.unwrap_or_else(|| workers_that_pay(request, *step_seconds, *busy_share));
-                if processes > 0 {
-                    match Workers::new(
-                        make,
-                        &self.spaces,
-                        labels,
-                        request.count,
-                        processes.min(request.count),
-                    ) {
-                        Ok(workers) => return Ok((Box::new(workers), request.count)),
-                        // Any fault of the environment's own comes again below.
-                        Err(error)
-                            if request.workers.is_none()
-                                && Python::attach(|py| error.is_instance_of::<PyException>(py)) =>
-                        {
-                            auxrl::note(&format!(
-                                "The environments stay in this process, as another cannot make them: {error}"
-                            ));
-                        }
-                        Err(error) => return Err(error),
-                    }
+                let paying = workers_that_pay(request, *step_seconds, *busy_share);
+                if let Some(workers) = self.workers(make, request, labels, paying)? {
+                    return Ok((Box::new(workers), request.count));
                 }
                 (make, request.count)
             }
         };
         Ok((Box::new(Python::attach(|py| Local::new(make.bind(py), count, reader))?), count))
+    }
+
+    /// Those asked for, or else the number `paying`. `None` where the environments stay in this process.
+    fn workers(
+        &self,
+        make: &Py<PyAny>,
+        request: &Request,
+        labels: &[String],
+        paying: usize,
+    ) -> PyResult<Option<Workers>> {
+        let processes = request.workers.unwrap_or(paying).min(request.count);
+        if processes == 0 {
+            return Ok(None);
+        }
+        let may_stay = |error: &PyErr| {
+            request.workers.is_none() && Python::attach(|py| error.is_instance_of::<PyException>(py))
+        };
+        match Workers::new(make, &self.spaces, labels, request.count, processes) {
+            // Any fault of the environment's own comes again in this process.
+            Err(error) if may_stay(&error) => {
+                auxrl::note(&format!(
+                    "The environments stay in this process, as another cannot make them: {error}"
+                ));
+                Ok(None)
+            }
+            started => started.map(Some),
+        }
     }
 }
 

@@ -19,10 +19,10 @@ impl Wire {
         Ok(Self(socket))
     }
 
-    /// Tells whether the other side is still there.
-    pub fn send(&mut self, message: &impl Serialize) -> bool {
+    /// If the other side has gone, the next [`Wire::receive`] says so.
+    pub fn send(&mut self, message: &impl Serialize) {
         let body = rmp_serde::to_vec_named(message).expect("messages are plain data");
-        self.0.write_all(&[&body.len().to_le_bytes(), body.as_slice()].concat()).is_ok()
+        self.0.write_all(&[&body.len().to_le_bytes(), body.as_slice()].concat()).ok();
     }
 
     /// `None` once the other side has gone.
