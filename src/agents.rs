@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use auxrl_agent::{Agent, Algorithm, Player};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::seeds::{self, Stream};
 use auxrl_core::{ActionKind, EnvSpec};
 use auxrl_nn::{Network, StandardNetwork, Weights};
-use auxrl_ppo::{Agent, Player};
 
-use crate::Config;
 use crate::config::NETWORK_KEYS;
 use crate::run::read_weights;
+use crate::{Algo, Config};
 
 pub type MakeNetwork<'a, N> = dyn Fn(&Config, &EnvSpec, &mut Stream) -> N + Sync + 'a;
 
@@ -35,7 +35,8 @@ pub fn new_agent<N: Network>(
     heads: &HeadSpecs,
 ) -> Agent<N> {
     let network = make(config, spec, &mut seeds::stream(config.seed, "network", &[]));
-    Agent::new(network, spec.actions, heads, config.seed).with_actions(spec.action_kind.clone())
+    let agent = Agent::new(network, spec.actions, heads, config.seed).with_actions(spec.action_kind.clone());
+    if config.algo == Algo::Rdpg { agent.deterministic() } else { agent }
 }
 
 pub fn with_weights<N: Network>(mut agent: Agent<N>, weights: &Weights) -> Result<Agent<N>> {
@@ -43,15 +44,20 @@ pub fn with_weights<N: Network>(mut agent: Agent<N>, weights: &Weights) -> Resul
     Ok(agent)
 }
 
-/// Gives `agent` the policy of the run that `init` names, and those of that run's heads that it also has.
-pub fn initialize<N: Network>(agent: &mut Agent<N>, config: &Config) -> Result<()> {
+/// Gives `trainer` the policy of the run that `init` names, and those of that run's heads that it also has.
+pub fn initialize(trainer: &mut impl Algorithm, config: &Config) -> Result<()> {
     let Some(init) = &config.init else { return Ok(()) };
     let (theirs, misfit) =
         (Config::of_run(init)?, || format!("the network of {} does not fit", init.display()));
     if let Some(key) = NETWORK_KEYS.iter().find(|key| config.text_of(key) != theirs.text_of(key)) {
         bail!("{}; keep its {key}, which is {}", misfit(), theirs.text_of(key));
     }
-    let (stored, mut weights) = (read_weights(init)?, Weights::of(agent));
+    ensure!(
+        (config.algo == Algo::Rdpg) == (theirs.algo == Algo::Rdpg),
+        "{}: only rdpg reads a policy's outputs as rdpg does",
+        misfit()
+    );
+    let (stored, mut weights) = (read_weights(init)?, trainer.weights());
     // Heads that it lacks keep their first weights. Anything else that it lacks is an error.
     weights.0.retain(|name, _| name.starts_with("aux."));
     // A head that has changed its size is a new head.
@@ -62,5 +68,5 @@ pub fn initialize<N: Network>(agent: &mut Agent<N>, config: &Config) -> Result<(
         .filter(|(name, weight)| !name.starts_with("aux.") || fits(name, &weight.shape))
         .collect();
     weights.0.extend(kept);
-    weights.load_into(agent).with_context(misfit)
+    trainer.load(&weights).with_context(misfit)
 }

@@ -15,6 +15,7 @@ mod agents;
 pub mod cli;
 mod compare;
 mod config;
+mod demos;
 mod experiment;
 mod files;
 mod lineup;
@@ -31,18 +32,18 @@ mod tasks;
 mod training;
 
 pub use agents::load_player;
+pub use auxrl_agent::Score;
 pub use auxrl_core::{
     ActionKind, Env, EnvSpec, Kind, LabelSpec, Observation, ObservationSpace, Step, SymbolicSpace, Value,
     seeds,
 };
 pub use auxrl_nn::{CoreKind, MissionKind, Network, Precision, Sequences};
-pub use auxrl_ppo::Score;
 pub use compare::{
     ArmResult, CompareOptions, Comparison, Contrast, Estimate, Figures, Level as ComparedLevel, Metric,
     RunResult, Test, Verdict, compare,
 };
-pub use config::{Config, Key, Layer, PRESETS, parse_count};
-pub use experiment::Experiment;
+pub use config::{Algo, Config, Key, Layer, PRESETS, parse_count};
+pub use experiment::{Experiment, Probe, ProbedHead, Recorded, Recording};
 pub use files::write_atomically;
 pub use measure::Measure;
 pub use progress::note;
@@ -51,4 +52,7 @@ pub use study::{Arm, Axis, Outcome, Shard, Study};
 pub use summary::Summary;
 pub use tasks::Scores;
 pub use training::Interrupted;
-pub use {auxrl_aux as aux, auxrl_core as core, auxrl_envs as envs, auxrl_nn as nn, auxrl_ppo as ppo, burn};
+pub use {
+    auxrl_agent as agent, auxrl_aux as aux, auxrl_core as core, auxrl_envs as envs,
+    auxrl_imitation as imitation, auxrl_nn as nn, auxrl_ppo as ppo, auxrl_rdpg as rdpg, burn,
+};

@@ -1,4 +1,4 @@
-use auxrl_ppo::Score;
+use auxrl_agent::Score;
 
 /// What runs are judged by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, clap::ValueEnum)]

@@ -5,29 +5,49 @@ use auxrl_aux::HeadSpecs;
 use auxrl_core::{EnvSpec, Observations};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-use crate::Config;
+use crate::{Algo, Config};
 
 const ENV_BYTES: f64 = 4096.0;
+/// Replay itself, and the copies that a checkpoint makes.
+const REPLAY_COPIES: f64 = 4.5;
 
-/// Gives how many such runs fit at once.
-pub fn check(config: &Config, spec: &EnvSpec, heads: &HeadSpecs) -> Result<usize> {
-    let [envs, steps, width] = [config.envs, config.steps, config.width].map(|size| size as f64);
+/// Gives how many such runs fit at once. `lengths` are those of any demonstrations.
+pub fn check(config: &Config, spec: &EnvSpec, heads: &HeadSpecs, lengths: &[u32]) -> Result<usize> {
+    let [envs, steps, width, batch] =
+        [config.envs, config.steps, config.width, config.batch].map(|size| size as f64);
     let outputs = (heads.outputs() + spec.actions) as f64;
     let (weights, activations) = config.network().footprint(spec.observation);
     // A gradient for each shard, Adam's moments, and the copies that a checkpoint makes.
     let weights = (weights + width * outputs) * (config.shards().min(config.envs) as f64 + 10.0);
-    let frames_at_once = envs.max(steps * (envs / config.minibatches as f64).ceil());
     let frame = Observations::bytes_per_row(spec.observation) as f64 + 32.0 + 8.0 * outputs;
-    let needed = 4.0 * (weights + frames_at_once * (activations + 4.0 * outputs))
-        + envs * (ENV_BYTES + 2.0 * steps * frame);
+    let (rollout, stored) =
+        (envs * (ENV_BYTES + 2.0 * steps * frame), auxrl_rdpg::bytes_per_frame(spec, heads) as f64);
+    let (networks, frames_at_once, kept, advice) = match config.algo {
+        Algo::Ppo => {
+            let minibatch = steps * (envs / config.minibatches as f64).ceil();
+            (1.0, envs.max(minibatch), rollout, "lower envs, steps or width, or raise minibatches")
+        }
+        Algo::Rdpg => {
+            let replay = REPLAY_COPIES * stored * config.rdpg().replay_frames as f64;
+            (3.0, envs.max(batch * steps), rollout + replay, "lower replay_frames, batch, steps or width")
+        }
+        Algo::Imitation => {
+            let frames = lengths.iter().map(|&length| f64::from(length)).sum::<f64>();
+            (1.0, 2.0 * batch * frames / lengths.len() as f64, stored * frames, "lower batch or width")
+        }
+    };
+    fitting(4.0 * networks * (weights + frames_at_once * (activations + 4.0 * outputs)) + kept, advice)
+}
 
+/// How many times these bytes fit in memory. Less than once is an error, which ends in the `advice`.
+pub fn fitting(needed: f64, advice: &str) -> Result<usize> {
     let system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
     );
     let memory = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as f64;
     ensure!(
         needed <= memory,
-        "these sizes need about {:.0} GB of memory, and there are {:.1} GB; lower envs, steps or width, or raise minibatches",
+        "these sizes need about {:.0} GB of memory, and there are {:.1} GB; {advice}",
         (needed / 1e9).ceil(),
         memory / 1e9
     );

@@ -4,14 +4,6 @@ use anyhow::Result;
 
 use crate::config::{MAX_THREADS, check_range};
 
-/// Without a pool, the work stays on this thread.
-pub fn in_pool<R: Send>(pool: Option<&rayon::ThreadPool>, work: impl FnOnce() -> R + Send) -> R {
-    match pool {
-        Some(pool) => pool.install(work),
-        None => work(),
-    }
-}
-
 pub fn pool(threads: Option<usize>) -> Result<rayon::ThreadPool> {
     check_range("threads", threads, 1..=MAX_THREADS)?;
     Ok(rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build()?)

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, ensure};
+use auxrl_agent::{Agent, Score, evaluate_on};
 use auxrl_core::{EnvSpec, VecEnv};
 use auxrl_nn::Network;
-use auxrl_ppo::{Agent, Score, evaluate_on};
 
 use crate::progress::note;
 use crate::{Config, Layer};

@@ -5,15 +5,15 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use auxrl_agent::{Agent, Score, evaluate};
 use auxrl_aux::HeadSpecs;
-use auxrl_core::{ActionKind, Env, EnvSpec, Observation, seeds};
-use auxrl_envs::{GridEnv, Level};
+use auxrl_core::{Env, EnvSpec, Observation, seeds};
+use auxrl_envs::{ControlEnv, ControlTask, GridEnv, Level};
 use auxrl_nn::Network;
-use auxrl_ppo::{Agent, Score, evaluate};
 use serde::{Deserialize, Serialize};
 
-use crate::Config;
 use crate::source::{Hosted, PYTHON};
+use crate::{Config, Layer};
 
 /// The environments that each thread plays side by side when scoring.
 const SCORING_ENVS: usize = 126;
@@ -29,6 +29,7 @@ pub struct Tasks<'a> {
     pub hosted: Option<Hosted>,
     /// Whether every environment takes the actions of the others, as Minigrid's levels do.
     pub share_actions: bool,
+    is_control: bool,
 }
 
 /// A score for each environment, by name.
@@ -57,14 +58,15 @@ impl<'a> Tasks<'a> {
             tasks: vec![Task { name: name.into(), make: Box::new(move || Box::new(make())) }],
             hosted: None,
             share_actions: false,
+            is_control: false,
         }
     }
 
     pub fn hosted(hosted: Hosted) -> Self {
-        Self { tasks: Vec::new(), hosted: Some(hosted), share_actions: false }
+        Self { tasks: Vec::new(), hosted: Some(hosted), share_actions: false, is_control: false }
     }
 
-    /// Built-in levels, separated by commas, or one Gymnasium environment.
+    /// Built-in levels, separated by commas, or one control task or Gymnasium environment.
     pub fn levels(ids: &str) -> Result<Self> {
         if let Some(hosted) = Hosted::gym(ids)? {
             return Ok(Self::hosted(hosted));
@@ -73,13 +75,28 @@ impl<'a> Tasks<'a> {
             !ids.starts_with(PYTHON),
             "`{ids}` was made by a Python program; pass it to `auxrl.train` or `auxrl.evaluate` there"
         );
+        if let Some(task) = ControlTask::find(ids) {
+            return Ok(Self { is_control: true, ..Self::own(task.id, || ControlEnv::new(task)) });
+        }
         let task = |level: &'static Level| Task {
             name: level.id.into(),
             make: Box::new(move || Box::new(GridEnv::new(level))),
         };
         let tasks: Vec<Task> = find_levels(ids)?.into_iter().map(task).collect();
         ensure!(!tasks.is_empty(), "name a level with `--env`; `auxrl envs` lists them");
-        Ok(Self { tasks, hosted: None, share_actions: true })
+        Ok(Self { tasks, hosted: None, share_actions: true, is_control: false })
+    }
+
+    /// The settings that suit them, where those differ from the grid levels'.
+    pub fn defaults(&self) -> Result<Layer> {
+        match &self.hosted {
+            Some(hosted) => hosted.source.defaults(),
+            None if self.is_control => {
+                let frames = self.spec()?.frames.to_string();
+                Ok(Layer::of(&[("preset", "gymnasium"), ("frames", &frames), ("eval_episodes", "100")]))
+            }
+            None => Ok(Layer::default()),
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -108,11 +125,6 @@ impl<'a> Tasks<'a> {
     pub fn spec(&self) -> Result<EnvSpec> {
         let mut all = self.hosted.as_ref().map_or_else(|| self.make(0).spec(), |hosted| hosted.source.spec());
         all.check().map_err(|problem| anyhow!("{} {problem}", self.name(0)))?;
-        ensure!(
-            self.hosted.is_some() || all.action_kind == ActionKind::Choice,
-            "{} declares actions that are not one choice, which an `Env` cannot take",
-            self.name(0)
-        );
         for spec in (1..self.count()).map(|env| self.make(env).spec()) {
             let new: Vec<_> = spec.labels.into_iter().filter(|label| !all.labels.contains(label)).collect();
             all.labels.extend(new);

@@ -6,13 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use auxrl_agent::{Algorithm, Report, Score, TrainError, Turn};
 use auxrl_core::{Metrics, seeds};
-use auxrl_nn::{Network, Weights, trainable_count};
-use auxrl_ppo::{Ppo, PpoError, Score};
+use auxrl_nn::Weights;
 
 use crate::experiment::Member;
 use crate::lineup::Lineup;
-use crate::pool::in_pool;
 use crate::progress::Progress;
 use crate::run::{Checkpoint, CsvLog, EventLog, RunDirectory, SUMMARY, Saver, Totals};
 use crate::tasks::Tasks;
@@ -26,7 +25,7 @@ pub struct Interrupted {
     pub directory: PathBuf,
 }
 
-pub struct Training<'a, N: Network> {
+pub struct Training<'a, A> {
     pub config: Config,
     pub directory: &'a RunDirectory,
     pub tasks: &'a Tasks<'a>,
@@ -34,18 +33,18 @@ pub struct Training<'a, N: Network> {
     pub member: Option<Member<'a>>,
     /// Where updates run, if the environments keep the rest on this thread.
     pub pool: Option<&'a rayon::ThreadPool>,
-    pub ppo: Ppo<N>,
+    pub trainer: A,
     pub totals: Totals,
     /// Since when time has not been added to `totals`.
     pub clock: Instant,
 }
 
-impl<N: Network> Training<'_, N> {
+impl<A: Algorithm> Training<'_, A> {
     pub fn run(mut self, stop: &AtomicBool) -> Result<Summary> {
         self.directory.tidy()?;
         if self.is_finished() {
             // A kill can fall between the last checkpoint and its weights.
-            self.directory.write_weights(&Weights::of(&self.ppo.agent))?;
+            self.directory.write_weights(&self.trainer.weights())?;
         } else {
             let directory = self.directory;
             std::thread::scope(|scope| self.train(stop, &mut Saver::new(scope, directory)))?;
@@ -58,32 +57,31 @@ impl<N: Network> Training<'_, N> {
     fn train(&mut self, stop: &AtomicBool, saver: &mut Saver) -> Result<()> {
         saver.save(self.checkpoint()?, Vec::new())?;
         saver.wait()?;
-        let (mut saved, per_update) = (self.ppo.frames(), self.config.ppo().frames_per_update());
+        let (mut saved, per_update) = (self.trainer.frames(), self.config.frames_per_update());
         let (mut csv, mut events) = (
             CsvLog::open(self.directory, saved)?,
             EventLog::open(self.directory, saved, &self.config, self.member.map_or("", |member| member.arm))?,
         );
         let mut progress = self.member.is_none().then(|| Progress::new(saved, self.config.budget()));
         while !self.is_finished() {
-            let frames = self.ppo.frames() + per_update;
-            let is_due = |every: u64| frames % every < per_update;
-            let validated = self.config.validates_at(frames);
-            let logged = validated || is_due(self.config.log_every);
-            let advanced = self.advance(self.heads_to_diagnose(frames, validated, logged));
-            let mut metrics =
-                match advanced.map_err(Into::into).and_then(|metrics| self.validate(metrics, validated)) {
-                    Ok(metrics) => metrics,
-                    Err(error) => {
-                        // Hosted episodes are not saved, so a failure in one leaves the rest as good as it was.
-                        let has_diverged = matches!(error.downcast_ref(), Some(PpoError::NotFinite(_)));
-                        if self.tasks.hosted.is_some() && !has_diverged && !self.is_finished() {
-                            saver.save(self.checkpoint()?, vec![csv.file(), events.file()])?;
-                            saved = self.ppo.frames();
-                        }
-                        saver.wait()?;
-                        return Err(error.context(self.last_words(saved)));
+            let before = self.trainer.frames();
+            let (mut metrics, validated) = match self.advance(before..before + per_update, stop) {
+                Ok(advanced) => advanced,
+                Err(error) => {
+                    let cause = error.downcast_ref();
+                    // Hosted episodes are not saved, so a failure in one leaves the rest as good as it was.
+                    let is_sound = !matches!(cause, Some(TrainError::NotFinite(_) | TrainError::Stopped));
+                    if self.tasks.hosted.is_some() && is_sound && !self.is_finished() {
+                        saver.save(self.checkpoint()?, vec![csv.file(), events.file()])?;
+                        saved = self.trainer.frames();
                     }
-                };
+                    saver.wait()?;
+                    ensure!(!matches!(cause, Some(TrainError::Stopped)), self.interrupted(saved));
+                    return Err(error.context(self.last_words(saved)));
+                }
+            };
+            let frames = self.trainer.frames();
+            let logged = validated || self.config.is_due(self.config.log_every, &(before..frames));
             if logged {
                 self.add_totals(&mut metrics);
                 csv.append(self.directory, frames, &metrics)?;
@@ -98,7 +96,10 @@ impl<N: Network> Training<'_, N> {
                 progress.show(frames, &format!("{} {value}", measure.name()), validated);
             }
             let stopping = stop.load(Ordering::Relaxed);
-            if stopping || self.is_finished() || is_due(self.config.checkpoint_every) {
+            if stopping
+                || self.is_finished()
+                || self.config.is_due(self.config.checkpoint_every, &(before..frames))
+            {
                 saver.save(self.checkpoint()?, vec![csv.file(), events.file()])?;
                 saved = frames;
             }
@@ -107,12 +108,13 @@ impl<N: Network> Training<'_, N> {
             } else {
                 saver.check()?
             }
-            ensure!(
-                !stopping || self.is_finished(),
-                Interrupted { frames, directory: self.directory.path().into() }
-            );
+            ensure!(!stopping || self.is_finished(), self.interrupted(frames));
         }
-        events.end(self.ppo.frames())
+        events.end(self.trainer.frames())
+    }
+
+    fn interrupted(&self, frames: u64) -> Interrupted {
+        Interrupted { frames, directory: self.directory.path().into() }
     }
 
     fn last_words(&self, saved: u64) -> String {
@@ -120,39 +122,35 @@ impl<N: Network> Training<'_, N> {
         let place = self.member.map_or(format!(" in {}", self.directory.path().display()), |_| String::new());
         format!(
             "the run{place} ends after {} frames; its last good checkpoint is at {saved}",
-            self.ppo.frames()
+            self.trainer.frames()
         )
     }
 
     /// Each head costs a pass of its own, so between validations they take turns.
-    fn heads_to_diagnose(&self, frames: u64, validated: bool, logged: bool) -> Range<usize> {
-        let heads = self.ppo.agent.aux.specs().len();
-        if validated {
+    fn heads_to_diagnose(&self, turn: &Range<u64>) -> Range<usize> {
+        let heads = self.trainer.agent().aux.specs().len();
+        if self.config.validates_after(turn) {
             return 0..heads;
         }
-        if !logged || heads == 0 {
+        if !self.config.is_due(self.config.log_every, turn) || heads == 0 {
             return 0..0;
         }
-        let turn =
-            (frames / self.config.log_every.max(self.config.ppo().frames_per_update())) as usize % heads;
-        turn..turn + 1
+        let head = (turn.end / self.config.log_every.max(turn.end - turn.start)) as usize % heads;
+        head..head + 1
     }
 
-    /// Collects a rollout and learns from it.
-    fn advance(&mut self, diagnosed: Range<usize>) -> Result<Metrics, PpoError> {
-        let progress = self.ppo.frames() as f64 / self.config.budget() as f64;
-        let started = Instant::now();
-        let rollout = self.ppo.collect()?;
-        self.totals.collecting_seconds += started.elapsed().as_secs_f64();
-        let (pool, ppo, rollout) = (self.pool.filter(|_| !diagnosed.is_empty()), &mut self.ppo, &rollout);
-        let mut metrics = in_pool(pool, move || ppo.diagnose(rollout, progress as f32, diagnosed));
-        let started = Instant::now();
-        metrics.extend(in_pool(self.pool, || self.ppo.update(rollout, progress as f32))?);
-        self.totals.learning_seconds += started.elapsed().as_secs_f64();
-        self.totals.spent += self.ppo.take_time();
-        self.totals.episodes += rollout.episodes.len() as u64;
+    /// Takes a turn over these frames. Gives the figures to log, and whether a validation's are among them.
+    fn advance(&mut self, turn: Range<u64>, stop: &AtomicBool) -> Result<(Metrics, bool)> {
+        let (progress, diagnosed) =
+            ((turn.start as f64 / self.config.budget() as f64) as f32, self.heads_to_diagnose(&turn));
+        let Report { mut metrics, episodes, collecting_seconds, learning_seconds, time } =
+            self.trainer.advance(Turn { progress, diagnosed, pool: self.pool, stop })?;
+        self.totals.collecting_seconds += collecting_seconds;
+        self.totals.learning_seconds += learning_seconds;
+        self.totals.spent += time;
+        self.totals.episodes += episodes.len() as u64;
         let mut scores = vec![Score::default(); self.tasks.count()];
-        for &(env, result) in &rollout.episodes {
+        for &(env, result) in &episodes {
             let Some(place) = self.lineup.place_of(env) else { continue };
             scores[place].merge(Score::of(&[result]));
             self.totals.latest.push(result.success);
@@ -160,16 +158,17 @@ impl<N: Network> Training<'_, N> {
         for (task, score) in scores.into_iter().enumerate().filter(|(_, score)| score.episodes > 0) {
             self.totals.unlogged.0.entry(self.tasks.name(task)).or_default().merge(score);
         }
-        Ok(metrics)
+        let validates = self.config.validates_after(&(turn.start..self.trainer.frames()));
+        if validates {
+            self.validate(&mut metrics)?;
+        }
+        Ok((metrics, validates))
     }
 
-    /// Adds a validation's figures, if one is due.
-    fn validate(&mut self, mut metrics: Metrics, is_due: bool) -> Result<Metrics> {
-        if !is_due {
-            return Ok(metrics);
-        }
+    /// Adds a validation's figures.
+    fn validate(&mut self, metrics: &mut Metrics) -> Result<()> {
         let (started, play) = (Instant::now(), |seeds| {
-            self.tasks.score(&self.ppo.agent, seeds, &self.config, &AtomicBool::new(false))
+            self.tasks.score(self.trainer.agent(), seeds, &self.config, &AtomicBool::new(false))
         });
         let Config { target_success, target_return, eval_episodes: episodes, .. } = self.config;
         let reaches_target = |scores: &Scores| {
@@ -180,7 +179,7 @@ impl<N: Network> Training<'_, N> {
         };
         let first = seeds::VALIDATION;
         self.totals.validation = play(first..first + episodes)?;
-        self.add_scores(&mut metrics, "eval", &self.totals.validation);
+        self.add_scores(metrics, "eval", &self.totals.validation);
         // The first validation to reach a target is usually a lucky one.
         if reaches_target(&self.totals.validation) {
             let further = play(first + episodes..first + 11 * episodes)?;
@@ -189,7 +188,7 @@ impl<N: Network> Training<'_, N> {
             self.totals.confirmation = Some(further).filter(reaches_target);
         }
         self.totals.validating_seconds += started.elapsed().as_secs_f64();
-        Ok(metrics)
+        Ok(())
     }
 
     /// Over all levels and, where there are several, for each.
@@ -231,15 +230,11 @@ impl<N: Network> Training<'_, N> {
         );
     }
 
-    fn checkpoint(&mut self) -> Result<Checkpoint> {
+    fn checkpoint(&mut self) -> Result<(Checkpoint<A::State>, Weights)> {
         self.count_time();
-        let checkpoint =
-            Checkpoint { config: self.config.to_toml(), totals: self.totals.clone(), ppo: self.ppo.state() };
-        ensure!(
-            checkpoint.ppo.weights.are_finite(),
-            "the weights are no longer finite; the last good checkpoint is kept"
-        );
-        Ok(checkpoint)
+        let (state, weights) = (self.trainer.state()?, self.trainer.weights());
+        ensure!(weights.are_finite(), "the weights are no longer finite; the last good checkpoint is kept");
+        Ok((Checkpoint { config: self.config.to_toml(), totals: self.totals.clone(), state }, weights))
     }
 
     fn count_time(&mut self) {
@@ -247,17 +242,17 @@ impl<N: Network> Training<'_, N> {
     }
 
     fn is_finished(&self) -> bool {
-        self.totals.confirmation.is_some() || self.ppo.frames() >= self.config.budget()
+        self.totals.confirmation.is_some() || self.trainer.frames() >= self.config.budget()
     }
 
     fn fps(&self) -> f64 {
-        self.ppo.frames() as f64 / (self.totals.collecting_seconds + self.totals.learning_seconds)
+        self.trainer.frames() as f64 / (self.totals.collecting_seconds + self.totals.learning_seconds)
     }
 
     fn summary(&self) -> Summary {
         Summary {
             format: Summary::FORMAT,
-            frames: self.ppo.frames(),
+            frames: self.trainer.frames(),
             episodes: self.totals.episodes,
             success: self.totals.validation.overall().success,
             levels: self
@@ -270,7 +265,7 @@ impl<N: Network> Training<'_, N> {
             mean_return: self.totals.validation.overall().total_reward,
             confirmed_success: self.totals.confirmation.as_ref().map(|scores| scores.overall().success),
             confirmed_return: self.totals.confirmation.as_ref().map(|scores| scores.overall().total_reward),
-            parameters: trainable_count(&self.ppo.agent),
+            parameters: self.trainer.parameters(),
             seconds: self.totals.seconds,
             fps: self.fps(),
             time: self.totals.time_by_part().map(|(part, seconds)| (part.into(), seconds)).collect(),

@@ -40,6 +40,35 @@ impl LabelBatch {
         Self { specs: specs.clone(), rows, heads: heads.collect() }
     }
 
+    /// The batch that [`LabelBatch::flatten`] gave these rows for, or any others like them.
+    pub fn from_flat(specs: &HeadSpecs, rows: usize, flat: &[f32]) -> Self {
+        assert_eq!(flat.len(), rows * specs.values(), "the rows are for other heads");
+        let (mut batch, mut first) = (Self::missing(specs, rows), 0);
+        for (spec, head) in specs.iter().zip(&mut batch.heads) {
+            let width = spec.kind.values();
+            for (row, own) in flat.chunks(specs.values()).map(|row| &row[first..][..width]).enumerate() {
+                if !own[0].is_nan() {
+                    head.labels[row * width..][..width].copy_from_slice(own);
+                    (head.present[row], head.total) = (true, head.total + 1);
+                }
+            }
+            first += width;
+        }
+        batch
+    }
+
+    /// A row of [`HeadSpecs::values`] numbers for each frame, with NaN for a missing label: the form for a replay buffer.
+    pub fn flatten(&self) -> Vec<f32> {
+        let mut flat = Vec::with_capacity(self.rows * self.specs.values());
+        for row in 0..self.rows {
+            for (spec, head) in self.specs.iter().zip(&self.heads) {
+                let own = &head.labels[row * spec.kind.values()..][..spec.kind.values()];
+                flat.extend(own.iter().map(|&label| if head.present[row] { label } else { f32::NAN }));
+            }
+        }
+        flat
+    }
+
     pub fn specs(&self) -> &HeadSpecs {
         &self.specs
     }

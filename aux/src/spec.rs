@@ -159,6 +159,11 @@ impl HeadSpecs {
         self.iter().map(|head| head.kind.outputs()).sum()
     }
 
+    /// The numbers in all the labels of one frame.
+    pub fn values(&self) -> usize {
+        self.iter().map(|head| head.kind.values()).sum()
+    }
+
     /// Each head, with its columns among the outputs.
     pub fn with_columns(&self) -> impl Iterator<Item = (&HeadSpec, Range<usize>)> {
         self.iter().scan(0, |end, head| {

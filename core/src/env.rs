@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ActionKind, Kind, LabelSpec, Observation, ObservationSpace, Observations, Value};
 
-/// An episodic environment with discrete actions.
+/// An episodic environment.
 ///
 /// An episode must end, and must depend only on its seed and its actions: a checkpoint stores just those,
 /// and resuming replays them.
@@ -15,6 +15,12 @@ pub trait Env: Send {
     /// Takes an action below [`EnvSpec::actions`]. After an episode's last step, [`Env::observe`] and
     /// [`Env::label`] describe its final state until the next reset.
     fn step(&mut self, action: usize) -> Step;
+
+    /// The same for an action of any [`ActionKind`]. An environment whose actions are not one choice implements this,
+    /// and its [`Env::step`] is never called.
+    fn act(&mut self, action: &[f32]) -> Step {
+        self.step(action[0] as u32 as usize)
+    }
 
     fn observe(&self) -> Observation<'_>;
 
@@ -52,7 +58,6 @@ impl Step {
 pub struct EnvSpec {
     pub observation: ObservationSpace,
     pub actions: usize,
-    /// That of an [`Env`] is always a choice.
     pub action_kind: ActionKind,
     pub labels: Vec<LabelSpec>,
     /// True where no reward exists past the time limit, so that a cut episode is not bootstrapped.

@@ -3,6 +3,7 @@
 mod action;
 mod env;
 mod label;
+mod minibatches;
 pub mod mixed;
 mod moments;
 pub mod names;
@@ -14,6 +15,7 @@ mod vec_env;
 pub use action::ActionKind;
 pub use env::{Env, EnvSpec, Step};
 pub use label::{Kind, KindError, LabelSpec, Value};
+pub use minibatches::{Arrays, MinibatchError, Minibatches, Position};
 pub use mixed::{ImageSpace, MixedSpace};
 pub use moments::Moments;
 pub use observation::{Observation, ObservationError, ObservationSpace, Observations, SymbolicSpace};

@@ -90,7 +90,8 @@ impl Observations {
         Self { space, rows, widths, numbers: vec![0.0; rows * numbers], symbols: vec![0; rows * symbols] }
     }
 
-    fn widths(space: ObservationSpace) -> (usize, usize) {
+    /// How many numbers and how many symbols a row has.
+    pub fn widths(space: ObservationSpace) -> (usize, usize) {
         match space {
             ObservationSpace::Vector(size) => (size, 0),
             ObservationSpace::Symbolic(space) => (0, space.cells() + space.max_words),
@@ -120,6 +121,25 @@ impl Observations {
     pub fn row(&self, row: usize) -> (&[f32], &[u8]) {
         let (numbers, symbols) = self.widths;
         (&self.numbers[row * numbers..][..numbers], &self.symbols[row * symbols..][..symbols])
+    }
+
+    /// A mission comes with its padding.
+    pub fn get(&self, row: usize) -> Observation<'_> {
+        let (numbers, bytes) = self.row(row);
+        match self.space {
+            ObservationSpace::Vector(_) => Observation::Vector(numbers.into()),
+            ObservationSpace::Mixed(_) => Observation::Mixed { numbers, bytes },
+            ObservationSpace::Symbolic(space) => {
+                let (cells, mission) = bytes.split_at(space.cells());
+                Observation::Symbolic { cells, mission }
+            }
+        }
+    }
+
+    /// For copying back what [`Observations::row`] gave. Nothing is checked.
+    pub fn row_mut(&mut self, row: usize) -> (&mut [f32], &mut [u8]) {
+        let (numbers, symbols) = self.widths;
+        (&mut self.numbers[row * numbers..][..numbers], &mut self.symbols[row * symbols..][..symbols])
     }
 
     /// For each symbolic observation, its cells and then its words, padded with 0.

@@ -24,6 +24,11 @@ pub fn training_episode(seed: u64, env: usize, episode: u64) -> u64 {
     TRAINING | stream(seed, "episode", &[env as u64, episode]).next_u64()
 }
 
+/// The seed of the `episode`th demonstration that is tried.
+pub fn demonstration(seed: u64, episode: u64) -> u64 {
+    TRAINING | stream(seed, "demonstration", &[episode]).next_u64()
+}
+
 /// One step of SplitMix64.
 fn scramble(value: u64) -> u64 {
     let value = value.wrapping_add(0x9e37_79b9_7f4a_7c15);

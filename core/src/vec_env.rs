@@ -68,7 +68,8 @@ impl VecEnv for Vec<Box<dyn Env>> {
     }
 
     fn step(&mut self, envs: &[usize], actions: &[f32], steps: &mut Vec<Step>) -> Result<(), EnvError> {
-        steps.extend(envs.iter().zip(actions).map(|(&env, &action)| self[env].step(action as u32 as usize)));
+        let actions = actions.chunks(actions.len() / envs.len());
+        steps.extend(envs.iter().zip(actions).map(|(&env, action)| self[env].act(action)));
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! Minigrid's levels, episode for episode, with labels and a bot.
+//! Minigrid's levels, episode for episode, with labels and a bot, and two of Gymnasium's control tasks.
 //!
 //! ```
 //! use auxrl_core::{Env, Value};
@@ -17,6 +17,7 @@ mod board;
 mod bot;
 mod builder;
 mod cell;
+mod control;
 mod env;
 mod geometry;
 mod labels;
@@ -29,9 +30,10 @@ mod words;
 mod world;
 
 pub use cell::SPACE;
+pub use control::{ControlEnv, ControlTask};
 pub use env::GridEnv;
 pub use labels::{all_labels, class_name};
-pub use levels::{Level, UnknownLevel};
+pub use levels::{Level, UnknownLevel, all_ids};
 pub use render::{Film, Row};
-pub use words::read_mission;
+pub use words::{WORDS, read_mission};
 pub use world::Action;

@@ -47,6 +47,11 @@ impl Random {
         (self.generator.next_u64() >> 11) as f64 / (1_u64 << 53) as f64
     }
 
+    /// A number from minus `bound` to `bound`.
+    pub fn within(&mut self, bound: f64) -> f64 {
+        2.0 * bound * self.unit() - bound
+    }
+
     pub fn coin(&mut self) -> bool {
         self.int(0, 2) == 0
     }

@@ -16,7 +16,8 @@ macro_rules! vocabulary {
         /// Trained weights depend on these numbers, and on how many there are.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Word { $($word),* }
-        const TEXTS: &[&str] = &[$($text),*];
+        /// In the order of their numbers, from 1.
+        pub const WORDS: &[&str] = &[$($text),*];
     };
 }
 vocabulary! {
@@ -29,7 +30,7 @@ vocabulary! {
     Fetch "fetch" Must "must" Reach "reach" From "from" Room "room" Unlock "unlock" Matching "matching"
     At "at" End "end" Hallway "hallway" Traverse "traverse" Rooms "rooms" Near "near"
 }
-const _: () = assert!(TEXTS.len() < VOCABULARY_SIZE);
+const _: () = assert!(WORDS.len() < VOCABULARY_SIZE);
 
 /// The words that begin a phrase. A phrase of BabyAI's has one description.
 pub const OPENERS: [u8; 4] =
@@ -44,9 +45,9 @@ impl Word {
 /// Adds the numbers of any text in lower case. A word that no level uses takes four.
 pub fn read_mission(text: &str, numbers: &mut Vec<u8>) {
     for word in words(text) {
-        match TEXTS.iter().position(|&known| known == word) {
+        match WORDS.iter().position(|&known| known == word) {
             Some(index) => numbers.push(index as u8 + 1),
-            None => numbers.extend(spell::<4>(word, TEXTS.len() as u8 + 1..=VOCABULARY_SIZE as u8 - 1)),
+            None => numbers.extend(spell::<4>(word, WORDS.len() as u8 + 1..=VOCABULARY_SIZE as u8 - 1)),
         }
     }
 }
@@ -90,7 +91,7 @@ impl Sentence {
 impl fmt::Display for Sentence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, &number) in self.0.iter().enumerate() {
-            let text = TEXTS[usize::from(number) - 1];
+            let text = WORDS[usize::from(number) - 1];
             write!(f, "{}{text}", if position == 0 || text == "," { "" } else { " " })?;
         }
         Ok(())

@@ -37,8 +37,16 @@ pub struct Pace {
     pub clipped: bool,
     /// The share of a matrix's weights that each step takes away. Single rows, such as biases, keep theirs.
     pub decay: f32,
+    /// This times a matrix is added to its gradient, as by a loss of half that times its squared length.
+    pub l2: f32,
     /// Where set, a matrix's step is evened out over its directions, by products of this precision.
     pub even: Option<Precision>,
+}
+
+impl Pace {
+    pub fn plain(rate: f32) -> Self {
+        Self { rate, clipped: true, decay: 0.0, l2: 0.0, even: None }
+    }
 }
 
 struct Parameter {
@@ -123,7 +131,10 @@ impl Adam {
                 shards.iter_mut().filter_map(|shard| shard.parameters[parameters.len()].take()).collect();
             let size = weights.values().len();
             let moments = self.moments.remove(&name).unwrap_or_else(|| [vec![0.0; size], vec![0.0; size]]);
-            let (pace, result) = (pace(&name), weights.stale_to_share());
+            let (mut pace, result) = (pace(&name), weights.stale_to_share());
+            if weights.rows() == 1 {
+                (pace.decay, pace.l2, pace.even) = (0.0, 0.0, None);
+            }
             parameters.push(Parameter { pace, name, weights, moments, shards, result });
         });
         // The threads that made the shards are awake, and no others.
@@ -146,7 +157,7 @@ impl Adam {
         for Parameter { name, weights, moments, shards, result, pace } in parameters {
             self.moments.insert(name, moments);
             let has_moved = norm.is_finite() && !shards.is_empty();
-            if has_moved && weights.rows() > 1 && (pace.decay > 0.0 || pace.even.is_some()) {
+            if has_moved && (pace.decay > 0.0 || pace.even.is_some()) {
                 matrices.push((results.len(), weights.clone(), result, pace));
                 results.push(weights);
             } else {
@@ -173,8 +184,9 @@ vectorized! {
     fn sum_shards<simd>(piece: &mut Piece) -> f32 {
         let (total, mut squares) = (&mut **piece.total.insert(Buffer::stale(piece.result.len())), splat(simd, 0.0));
         let shards: Vec<&[f32]> = piece.shards.iter().map(|shard| &shard.values()[piece.start..]).collect();
+        let (weights, l2) = (&piece.weights[piece.start..], piece.pace.l2);
         for_lanes!(simd, total.len(), |at| {
-            let mut sum = splat(simd, 0.0);
+            let mut sum = if l2 > 0.0 { at.load(weights) * l2 } else { splat(simd, 0.0) };
             for shard in &shards {
                 sum += at.load(shard);
             }
@@ -226,7 +238,7 @@ fn a_matrix_decays_and_its_step_is_evened_out_while_a_bias_gets_neither() {
             [Matrix::new(vec![1.0, 2.0, 3.0, 4.0, 5.0, -6.0], 3, 2), Matrix::new(vec![1.0, -1.0], 1, 2)];
         let shard = Gradients { loss: 0.0, parameters: gradients.map(Some).into() };
         Adam::new(1e-9)
-            .step(&mut layer, vec![shard], |_| Pace { rate: 0.5, clipped: false, decay, even }, 1.0)
+            .step(&mut layer, vec![shard], |_| Pace { rate: 0.5, clipped: false, decay, l2: 0.0, even }, 1.0)
             .unwrap();
         assert_close(&Matrix::of(layer.bias.val()), &Matrix::new(vec![-0.5, 0.5], 1, 2), 1e-5, "the bias");
         Matrix::of(layer.weight.val())

@@ -94,6 +94,22 @@ impl Differentiator {
     }
 }
 
+/// The gradient of a loss for one input, with all else held constant. Only fused operations may lie between the two.
+pub(crate) fn input_gradient(
+    input: &Matrix,
+    device: &Device,
+    loss: impl FnOnce(Tensor<2>) -> Tensor<1>,
+) -> Matrix {
+    let gradient = if is_default(device) {
+        let losses = || vec![Matrix::of(loss(input.clone().into_tensor(device)))];
+        tape::gradients(std::slice::from_ref(input), losses).remove(0)
+    } else {
+        let tracked = input.clone().into_tensor(&device.clone().autodiff()).require_grad();
+        tracked.grad(&loss(tracked.clone()).backward()).map(Matrix::of)
+    };
+    gradient.expect("the loss depends on the input")
+}
+
 #[test]
 fn the_tape_gives_the_gradients_of_the_graph_bit_for_bit() {
     use auxrl_core::{ImageSpace, MixedSpace, Observation, ObservationSpace, Observations, SymbolicSpace};

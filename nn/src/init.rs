@@ -15,6 +15,11 @@ pub fn normal(rows: usize, columns: usize, deviation: f32, stream: &mut Stream) 
     Matrix::new(values.collect(), rows, columns)
 }
 
+/// Numbers within `bound` of 0.
+pub fn uniform(rows: usize, columns: usize, bound: f32, stream: &mut Stream) -> Matrix {
+    Matrix::new((0..rows * columns).map(|_| stream.random_range(-bound..=bound)).collect(), rows, columns)
+}
+
 /// A random matrix whose rows, or columns where those are fewer, are orthogonal and of length `gain`.
 pub fn orthogonal(rows: usize, columns: usize, gain: f32, stream: &mut Stream) -> Matrix {
     let length = rows.max(columns);

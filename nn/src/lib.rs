@@ -6,6 +6,7 @@
 mod adam;
 mod buffer;
 mod cores;
+mod critic;
 mod cues;
 mod distinct;
 mod encoder;
@@ -36,6 +37,7 @@ mod weights;
 
 pub use adam::{Adam, NotFinite, Pace};
 pub use cores::CoreKind;
+pub use critic::{Critic, History};
 pub use gradients::{Differentiator, Gradients};
 pub use linear::Linear;
 pub use matmul::Precision;
@@ -44,4 +46,4 @@ pub use mission::MissionKind;
 pub use network::{Network, NetworkConfig, Sequences, StandardNetwork};
 pub use repeats::{RepeatPenalty, Repeats};
 pub use softmax::Softmax;
-pub use weights::{Weight, Weights, WeightsError, trainable_count};
+pub use weights::{Weight, Weights, WeightsError, follow, trainable_count};

@@ -6,7 +6,7 @@ use crate::fused::{Fused, Output, join_columns};
 use crate::math::through_relu;
 use crate::matmul::{Packed, Precision, Start};
 use crate::simd::*;
-use crate::{Matrix, init};
+use crate::{Matrix, init, tape};
 
 /// A linear layer that runs as one fused operation.
 #[derive(Module, Debug)]
@@ -103,19 +103,24 @@ impl Fused<3> for Affine {
 
     fn backward(
         &self,
-        [input, weight, _]: &[Matrix; 3],
+        [input, weight, bias]: &[Matrix; 3],
         output: &Matrix,
         mut gradient: Matrix,
     ) -> [Option<Matrix>; 3] {
         if self.relu {
             mask_inactive(gradient.values_mut(), output.values());
         }
-        let attached = self.without_detached(gradient.clone());
-        let of_input = Packed::weights(weight, true, self.back).product(attached.view(), Start::Zero, false);
+        let of_input = (!tape::is_constant(input)).then(|| {
+            let attached = self.without_detached(gradient.clone());
+            Packed::weights(weight, true, self.back).product(attached.view(), Start::Zero, false)
+        });
+        if tape::is_constant(weight) && tape::is_constant(bias) {
+            return [of_input, None, None];
+        }
         let (gradient, of_bias) = Packed::with_sum(gradient.view(), self.precision);
         let mut of_weight = weight.stale_to_share();
         gradient.write_product(input.view().transposed(), Start::ZeroToShare, false, of_weight.values_mut());
-        [of_input, of_weight, of_bias].map(Some)
+        [of_input, Some(of_weight), Some(of_bias)]
     }
 }
 

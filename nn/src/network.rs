@@ -3,7 +3,7 @@ use auxrl_core::{ObservationSpace, Observations};
 use burn::module::{Module, ModuleDisplay};
 use burn::tensor::Tensor;
 
-use crate::cores::{Core, CoreKind};
+use crate::cores::{Carry, Core, CoreKind};
 use crate::cues::CueRows;
 use crate::distinct::Spread;
 use crate::encoder::Encoder;
@@ -135,7 +135,7 @@ impl StandardNetwork {
         let Some(core) = &self.core else {
             return (Spread(rows).apply([self.hidden.forward_relu(encoded)]).value, memory);
         };
-        let (remembered, memory) = core.forward(encoded, rows, input, memory);
+        let (remembered, memory) = core.forward(encoded, rows, input, memory, Carry::Last);
         let thought = match &self.glance {
             Some(glance) => {
                 join_columns(vec![remembered.clone(), glance.forward(remembered, input.observations)])

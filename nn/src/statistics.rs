@@ -6,6 +6,11 @@ use burn::tensor::Tensor;
 
 use crate::{Matrix, init};
 
+/// Whether the parameter with this dotted path holds such moments.
+pub fn is_named(name: &str) -> bool {
+    name.ends_with(".statistics")
+}
+
 pub fn empty(columns: usize) -> Param<Tensor<2>> {
     init::parameter(Matrix::zeros(3, columns)).set_require_grad(false)
 }

@@ -6,7 +6,8 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use burn_std::Bytes;
+use hashbrown::{HashMap, HashSet};
 
 use crate::Matrix;
 
@@ -18,12 +19,27 @@ struct Entry {
     backward: Backward,
 }
 
+struct Tape {
+    entries: Vec<Entry>,
+    /// The parameters, and all that depends on them.
+    variables: HashSet<*const Bytes>,
+}
+
 thread_local! {
-    static ENTRIES: RefCell<Option<Vec<Entry>>> = const { RefCell::new(None) };
+    static TAPE: RefCell<Option<Tape>> = const { RefCell::new(None) };
+}
+
+fn identity(matrix: &Matrix) -> *const Bytes {
+    Arc::as_ptr(matrix.storage())
 }
 
 pub fn is_recording() -> bool {
-    ENTRIES.with_borrow(Option::is_some)
+    TAPE.with_borrow(Option::is_some)
+}
+
+/// Whether a kernel may spare itself the gradient of this input.
+pub fn is_constant(input: &Matrix) -> bool {
+    TAPE.with_borrow(|tape| tape.as_ref().is_some_and(|tape| !tape.variables.contains(&identity(input))))
 }
 
 /// `backward` takes the inputs, the output and its gradient, and gives the gradient of each input.
@@ -32,26 +48,33 @@ pub fn record(
     output: &Matrix,
     backward: impl FnOnce(&[Matrix], &Matrix, Matrix) -> Vec<Option<Matrix>> + 'static,
 ) {
-    let entry = Entry { inputs, output: output.clone(), backward: Box::new(backward) };
-    ENTRIES.with_borrow_mut(|entries| entries.as_mut().expect("a tape is recording").push(entry));
+    if !inputs.iter().all(is_constant) {
+        TAPE.with_borrow_mut(|tape| {
+            let tape = tape.as_mut().expect("a tape is recording");
+            tape.variables.insert(identity(output));
+            tape.entries.push(Entry { inputs, output: output.clone(), backward: Box::new(backward) });
+        });
+    }
 }
 
-/// The gradient of the sum of the `losses`, for each of `parameters` that they depend on.
+/// The gradient of the sum of the `losses`, for each of `parameters` that they depend on. Any tape that is recording
+/// sees nothing of it.
 pub fn gradients(parameters: &[Matrix], losses: impl FnOnce() -> Vec<Matrix>) -> Vec<Option<Matrix>> {
-    /// Ends the recording even on a panic.
-    struct Recording;
+    /// Puts the earlier tape back, even on a panic.
+    struct Recording(Option<Tape>);
     impl Drop for Recording {
         fn drop(&mut self) {
-            ENTRIES.set(None);
+            TAPE.set(self.0.take());
         }
     }
-    ENTRIES.set(Some(Vec::new()));
-    let (_recording, losses) = (Recording, losses());
-    let entries = ENTRIES.take().expect("tapes do not nest");
-    let identity = |matrix: &Matrix| Arc::as_ptr(matrix.storage());
+    let mut variables = HashSet::with_capacity(4 * parameters.len());
+    variables.extend(parameters.iter().map(identity));
+    let _recording = Recording(TAPE.replace(Some(Tape { entries: Vec::new(), variables })));
+    let losses = losses();
+    let entries = TAPE.with_borrow_mut(|tape| tape.as_mut().map(|tape| std::mem::take(&mut tape.entries)));
     let mut gradients = HashMap::with_capacity(2 * parameters.len());
     gradients.extend(losses.iter().map(|loss| (identity(loss), Matrix::new(vec![1.0], 1, 1))));
-    for Entry { inputs, output, backward } in entries.into_iter().rev() {
+    for Entry { inputs, output, backward } in entries.into_iter().flatten().rev() {
         let Some(gradient) = gradients.remove(&identity(&output)) else { continue };
         for (input, gradient) in inputs.iter().zip(backward(&inputs, &output, gradient)) {
             let Some(mut gradient) = gradient else { continue };

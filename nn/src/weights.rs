@@ -51,6 +51,21 @@ impl Weights {
         Ok(())
     }
 
+    /// With those of a further module, under its name.
+    pub fn with(mut self, name: &str, module: &impl Module) -> Self {
+        self.0
+            .extend(Self::of(module).0.into_iter().map(|(path, weight)| (format!("{name}.{path}"), weight)));
+        self
+    }
+
+    /// Those that were added under this name.
+    pub fn part(&self, name: &str) -> Self {
+        let own = |(path, weight): (&String, &Weight)| {
+            Some((path.strip_prefix(name)?.strip_prefix('.')?.into(), weight.clone()))
+        };
+        Self(self.0.iter().filter_map(own).collect())
+    }
+
     pub fn are_finite(&self) -> bool {
         self.0.values().all(|weight| weight.values.iter().all(|value| value.is_finite()))
     }
@@ -63,6 +78,20 @@ pub fn trainable_count(module: &impl Module) -> usize {
         count += if trainable { values.values().len() } else { 0 };
     });
     count
+}
+
+/// Moves each weight of `target` this share of the way to that of `source`. Running statistics go the whole way.
+pub fn follow<M: Module>(target: &mut M, source: &M, share: f32) {
+    let (mut goals, mut moved) = (Vec::new(), Vec::new());
+    for_each_parameter(source, |_, _, _, goal| goals.push(goal));
+    for_each_parameter(target, |name, _, _, values| {
+        let goal = &goals[moved.len()];
+        moved.push(match crate::statistics::is_named(&name) {
+            true => goal.clone(),
+            false => values.combined(1.0 - share, goal, share),
+        });
+    });
+    replace_parameters(target, moved);
 }
 
 /// Calls `visit` with each parameter's name, its shape, whether it is tracked, and its values.

@@ -1,14 +1,4 @@
-use crate::PpoError;
-
-/// The label that `imitate` reads: the number of the action that an expert advises.
-pub const EXPERT_LABEL: &str = "expert_action";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Optimizer {
-    Adam,
-    /// Adam, with the step of each of the network's matrices evened out over its directions.
-    Muon,
-}
+use auxrl_agent::{Descent, TrainError, fade};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PpoConfig {
@@ -25,13 +15,7 @@ pub struct PpoConfig {
     pub minibatches: usize,
     /// The pieces of a minibatch that threads take. It decides the order of sums.
     pub shards: usize,
-    /// The first learning rate, which falls linearly to `lr_final` times that.
-    pub lr: f32,
-    pub lr_final: f32,
-    pub optimizer: Optimizer,
-    pub adam_epsilon: f32,
-    /// Times the learning rate, the share of the network's matrices that each step takes away. Embeddings keep theirs.
-    pub weight_decay: f32,
+    pub descent: Descent,
     /// Whether rewards are divided by the deviation of their discounted sums.
     pub normalize_rewards: bool,
     pub discount: f32,
@@ -42,28 +26,19 @@ pub struct PpoConfig {
     /// A further weight, which fades over the run and counts only while outcomes are hard to predict. It keeps
     /// an agent that wins by luck exploring, and spares a policy between rare rewards, which it would wipe out.
     pub entropy_boost: f32,
-    /// The first weight of the policy's cross-entropy with [`EXPERT_LABEL`], which falls linearly to
+    /// The first weight of the policy's cross-entropy with [`auxrl_agent::EXPERT_LABEL`], which falls linearly to
     /// `imitate_final` times that.
     pub imitate: f32,
     pub imitate_final: f32,
     /// The weight of the value's squared error.
     pub value_coef: f32,
-    pub max_grad_norm: f32,
     /// Added to the deviation that advantages are divided by. Near 0, a batch without reward turns noise in
     /// the values into full-size updates.
     pub advantage_floor: f32,
-    /// Multiples of the learning rate, for the network's embeddings, the policy and value layer, and the heads.
-    pub embedding_lr_scale: f32,
-    pub policy_lr_scale: f32,
-    pub head_lr_scale: f32,
 }
 
 /// The deviation of advantages at which half of `entropy_boost` counts.
 const LUCK: f32 = 0.3;
-
-fn fade(first: f32, final_share: f32, progress: f32) -> f32 {
-    first * (1.0 - progress * (1.0 - final_share))
-}
 
 impl PpoConfig {
     pub fn frames_per_update(&self) -> u64 {
@@ -77,10 +52,6 @@ impl PpoConfig {
     }
 
     /// `progress` runs from 0 to 1.
-    pub(crate) fn rate(&self, progress: f32) -> f32 {
-        fade(self.lr, self.lr_final, progress)
-    }
-
     pub(crate) fn imitation_weight(&self, progress: f32) -> f32 {
         fade(self.imitate, self.imitate_final, progress)
     }
@@ -90,15 +61,15 @@ impl PpoConfig {
         self.entropy + self.entropy_boost * (1.0 - progress) / (1.0 + (LUCK / deviation).powi(2))
     }
 
-    pub fn check(&self) -> Result<(), PpoError> {
+    pub fn check(&self) -> Result<(), TrainError> {
         let Self { envs, steps, epochs, minibatches, shards, .. } = *self;
         if [envs, steps, epochs, minibatches, shards].contains(&0) {
-            return Err(PpoError::Sizes(
+            return Err(TrainError::Settings(
                 "envs, steps, epochs, minibatches and shards must be at least 1".into(),
             ));
         }
         if minibatches > envs {
-            return Err(PpoError::Sizes(format!(
+            return Err(TrainError::Settings(format!(
                 "minibatches ({minibatches}) cannot exceed envs ({envs}), since a minibatch takes whole sequences"
             )));
         }

@@ -1,12 +1,13 @@
 //! PPO's loss: the clipped objective, the value's squared error, the entropy bonus and any imitation.
 
+use auxrl_agent::Agent;
+use auxrl_agent::policy::{Distribution, Gains};
 use auxrl_core::Metrics;
-use auxrl_nn::{Matrix, Network, fused};
+use auxrl_nn::{Matrix, Network};
 use burn::tensor::Tensor;
 
 use crate::advantage::Normalizer;
-use crate::policy::{Distribution, Pulls};
-use crate::{Agent, Frame, PpoConfig, Rollout};
+use crate::{Frame, PpoConfig, Rollout};
 
 const TAGS: [&str; 5] =
     ["ppo/policy_loss", "ppo/value_loss", "ppo/entropy", "ppo/approx_kl", "ppo/clip_fraction"];
@@ -75,19 +76,12 @@ impl Objective {
             );
             self.frames += 1;
         }
-        let pulls = Pulls { taken: &taken, entropy: entropy_coef, advice: self.imitation_coef, share };
-        let of_spreads = policy.gradient(actions, frames, pulls, of_policy);
-        for (row, _) in frames.iter().enumerate().filter(|(_, frame)| frame.is_idle) {
-            of_policy[row..].iter_mut().step_by(frames.len()).for_each(|of_output| *of_output = 0.0);
-        }
-        let of_spreads = agent
-            .spreads
-            .as_ref()
-            .map(|spreads| fused::loss(spreads.val(), 0.0, Matrix::new(of_spreads, 1, agent.actions())));
-        [fused::loss(actor_critic, share * loss, gradient.transposed())]
-            .into_iter()
-            .chain(of_spreads)
-            .collect()
+        let (advice, is_idle): (Vec<_>, Vec<_>) =
+            frames.iter().map(|frame| (frame.advice, frame.is_idle)).unzip();
+        let advice = (self.imitation_coef, advice.as_slice());
+        let gains = Gains { taken: &taken, entropy: entropy_coef, advice, is_idle: &is_idle, share };
+        let of_spreads = policy.gradient(actions, gains, of_policy);
+        agent.losses(actor_critic, share * loss, &gradient, of_spreads)
     }
 
     /// The weighted sum over the frames with advice.

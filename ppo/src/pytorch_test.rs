@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use auxrl_agent::{Agent, Descent, Optimizer};
 use auxrl_aux::{ExtraInfoCollector, HeadSpecs, Predictions};
 use auxrl_core::{Metrics, Observation, ObservationSpace, Observations, SymbolicSpace, Value, seeds};
 use auxrl_nn::{Adam, CoreKind, Matrix, MissionKind, NetworkConfig, Precision, Weights};
 use burn::tensor::{Device, Tensor};
 
 use crate::update::{minibatches, update};
-use crate::{Agent, Frame, Optimizer, PpoConfig, Rollout};
+use crate::{Frame, PpoConfig, Rollout};
 
 /// The script's update is the one halfway through a run.
 const CONFIG: PpoConfig = PpoConfig {
@@ -23,22 +24,24 @@ const CONFIG: PpoConfig = PpoConfig {
     discount: 0.9,
     gae_lambda: 0.8,
     clip: 0.2,
-    lr: 0.02,
-    lr_final: 0.0,
-    optimizer: Optimizer::Adam,
-    adam_epsilon: 1e-5,
-    weight_decay: 0.0,
+    descent: Descent {
+        lr: 0.02,
+        lr_final: 0.0,
+        optimizer: Optimizer::Adam,
+        adam_epsilon: 1e-5,
+        weight_decay: 0.0,
+        max_grad_norm: 0.5,
+        embedding_lr_scale: 1.5,
+        policy_lr_scale: 0.5,
+        head_lr_scale: 2.0,
+    },
     normalize_rewards: false,
     imitate: 0.0,
     imitate_final: 0.0,
     entropy: 0.05,
     entropy_boost: 0.2,
     value_coef: 0.5,
-    max_grad_norm: 0.5,
     advantage_floor: 0.1,
-    embedding_lr_scale: 1.5,
-    policy_lr_scale: 0.5,
-    head_lr_scale: 2.0,
 };
 const SPACE: ObservationSpace = ObservationSpace::Symbolic(SymbolicSpace {
     shape: [2, 3],
@@ -141,11 +144,11 @@ fn an_update_matches_pytorch_with_every_core() {
         weights.load_into(&mut agent).unwrap();
         assert_eq!(auxrl_nn::trainable_count(&agent), case.before.values().map(Vec::len).sum::<usize>());
 
-        let (rollout, order) = (rollout(&case.rollout, &specs), case.minibatches.iter().cloned());
+        let (rollout, order) = (rollout(&case.rollout, &specs), case.minibatches.clone());
         let differentiator = auxrl_nn::Differentiator::new(&agent, true);
         let (metrics, _) = update(
             &mut agent,
-            (&differentiator, &mut Adam::new(CONFIG.adam_epsilon)),
+            (&differentiator, &mut Adam::new(CONFIG.descent.adam_epsilon)),
             &rollout,
             order,
             (0.5, specs.iter().map(|head| head.weight.first).collect()),
@@ -174,7 +177,7 @@ fn an_update_matches_pytorch_with_every_core() {
 fn every_sequence_is_used_once_an_epoch() {
     for (envs, parts) in [(2, 1), (2, 2), (7, 3), (256, 8)] {
         let config = PpoConfig { envs, minibatches: parts, epochs: 3, ..CONFIG };
-        let all: Vec<Vec<usize>> = minibatches(&config, 0).collect();
+        let all = minibatches(&config, 0).unwrap();
         assert_eq!(all.len(), 3 * parts);
         for epoch in all.chunks(parts) {
             let mut used = epoch.concat();

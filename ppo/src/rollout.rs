@@ -1,10 +1,11 @@
 use std::ops::Range;
 
+use auxrl_agent::EpisodeResult;
 use auxrl_aux::LabelBatch;
 use auxrl_core::Observations;
 use auxrl_nn::{Matrix, Sequences};
 
-use crate::{EpisodeResult, PpoConfig, advantage};
+use crate::{PpoConfig, advantage};
 
 /// A sequence of frames from each environment. Row `env * steps + step` is one frame.
 pub struct Rollout {

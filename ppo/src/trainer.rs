@@ -1,20 +1,22 @@
 use std::ops::Range;
 
+use auxrl_agent::{
+    Agent, Algorithm, EXPERT_LABEL, EnvState, Pulls, Report, RewardScale, Runner, Sample, Stopwatch,
+    TimeSpent, TrainError, Turn, in_pool,
+};
 use auxrl_aux::Balancer;
-use auxrl_core::{ActionKind, Control, Env, Metrics, VecEnv, split_evenly};
+use auxrl_core::{ActionKind, Env, Metrics, VecEnv, seeds, split_evenly};
 use auxrl_nn::parallel::{self, Sharing};
 use auxrl_nn::{Adam, Differentiator, Network, Weights};
 use serde::{Deserialize, Serialize};
 
-use crate::actor::{Actor, EnvState};
-use crate::diagnose::{Pulls, pulls};
-use crate::reward_scale::RewardScale;
-use crate::time::{Stopwatch, TimeSpent};
+use crate::actor::Actor;
+use crate::objective::Objective;
 use crate::update::{minibatches, update};
-use crate::{Agent, EXPERT_LABEL, PpoConfig, PpoError, Rollout};
+use crate::{PpoConfig, Rollout};
 
-/// The frames between two measurements for `auto` weights.
-const BALANCE_EVERY: u64 = 16_384;
+/// About how many frames the heads' gradients are measured on.
+const SAMPLE: usize = 256;
 
 /// An agent, its optimiser and its environments. Training is [`Ppo::collect`] and [`Ppo::update`] in turn.
 pub struct Ppo<N: Network> {
@@ -32,8 +34,8 @@ pub struct Ppo<N: Network> {
 /// All that it takes to continue training exactly, between an update and the next rollout.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PpoState {
-    pub updates: u64,
-    pub weights: Weights,
+    updates: u64,
+    weights: Weights,
     adam: Adam,
     #[serde(default)]
     balancer: Balancer,
@@ -48,7 +50,7 @@ impl<N: Network> Ppo<N> {
         agent: Agent<N>,
         make_env: impl Fn(usize) -> Box<dyn Env>,
         config: PpoConfig,
-    ) -> Result<Self, PpoError> {
+    ) -> Result<Self, TrainError> {
         config.check()?;
         let labels = Self::labels(&agent, &config);
         let make_env = |number: usize| {
@@ -73,41 +75,28 @@ impl<N: Network> Ppo<N> {
         envs: Box<dyn VecEnv>,
         config: PpoConfig,
         patience: usize,
-    ) -> Result<Self, PpoError> {
+    ) -> Result<Self, TrainError> {
         config.check()?;
-        let refuse = |problem: String| Err(PpoError::Sizes(problem));
-        if envs.count() != config.envs {
-            return refuse(format!(
-                "envs is {}, and the vector environment has {}",
-                config.envs,
-                envs.count()
-            ));
-        }
-        if config.episode_cap.is_some() && matches!(envs.control(), Control::Lockstep { .. }) {
-            return refuse("episode_cap cannot cut the episodes of a vector environment".into());
-        }
+        Runner::check(&*envs, config.envs, config.episode_cap.is_some())?;
         let actors = vec![Actor::new(envs, 0, &agent, &config, patience)?];
         Self::with_actors(agent, actors, config)
     }
 
     /// Those that training reads.
     pub fn labels<'a>(agent: &'a Agent<N>, config: &PpoConfig) -> Vec<&'a str> {
-        let heads = agent.aux.specs().iter().map(|head| head.name.as_str());
-        heads.chain((config.imitate > 0.0).then_some(EXPERT_LABEL)).collect()
+        agent.labels().chain((config.imitate > 0.0).then_some(EXPERT_LABEL)).collect()
     }
 
-    fn with_actors(agent: Agent<N>, actors: Vec<Actor>, config: PpoConfig) -> Result<Self, PpoError> {
-        if agent.action_kind != ActionKind::Choice && (config.imitate > 0.0 || agent.repeat_penalty.is_some())
-        {
-            return Err(PpoError::Sizes(
-                "imitate and repeat_penalty need actions that are one choice".into(),
-            ));
+    fn with_actors(agent: Agent<N>, actors: Vec<Actor>, config: PpoConfig) -> Result<Self, TrainError> {
+        agent.check_repeats()?;
+        if agent.action_kind != ActionKind::Choice && config.imitate > 0.0 {
+            return Err(TrainError::Settings("imitate needs actions that are one choice".into()));
         }
         Ok(Self {
             differentiator: Differentiator::new(&agent, N::ALL_FUSED),
             agent,
             config,
-            adam: Adam::new(config.adam_epsilon),
+            adam: Adam::new(config.descent.adam_epsilon),
             balancer: Balancer::default(),
             reward_scale: RewardScale::default(),
             actors,
@@ -116,38 +105,36 @@ impl<N: Network> Ppo<N> {
         })
     }
 
-    /// The frames learnt from so far.
-    pub fn frames(&self) -> u64 {
-        self.updates * self.config.frames_per_update()
-    }
-
     /// The update needs only the labels, so this does not run the heads.
-    pub fn collect(&mut self) -> Result<Rollout, PpoError> {
+    pub fn collect(&mut self) -> Result<Rollout, TrainError> {
         self.roll_out(false)
     }
 
     /// The same rollout, with what the heads predicted while acting.
-    pub fn collect_with_predictions(&mut self) -> Result<Rollout, PpoError> {
+    pub fn collect_with_predictions(&mut self) -> Result<Rollout, TrainError> {
         self.roll_out(true)
     }
 
-    fn roll_out(&mut self, predict: bool) -> Result<Rollout, PpoError> {
+    fn roll_out(&mut self, predict: bool) -> Result<Rollout, TrainError> {
         let mut watch = Stopwatch::start();
         let collect = |actor: &mut Actor| actor.collect(&self.agent, self.updates, predict);
         let (parts, Sharing { threads, idle: waiting }) =
             parallel::map(self.actors.iter_mut().collect(), collect);
-        let (mut rollouts, mut cuts, mut last_values, mut times) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut rollouts, mut outcomes, mut cuts, mut last_values, mut times) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for part in parts {
             let part = part?;
             rollouts.push(part.rollout);
+            outcomes.extend(part.outcomes);
             cuts.extend(part.cuts);
             last_values.extend(part.last_values);
             times.push(part.time);
         }
         let mut rollout = Rollout::join(rollouts);
         if self.config.normalize_rewards {
-            self.reward_scale.apply(&mut rollout.frames, self.config.steps, self.config.discount);
+            self.reward_scale.observe(&outcomes, self.config.steps, self.config.discount);
+            let scale = self.reward_scale.scale();
+            rollout.frames.iter_mut().for_each(|frame| frame.reward /= scale);
         }
         cuts.into_iter().for_each(|(row, value)| rollout.frames[row].reward += self.config.discount * value);
         rollout.estimate_advantages(last_values.into_iter(), &self.config);
@@ -159,10 +146,14 @@ impl<N: Network> Ppo<N> {
     }
 
     /// Learns from the latest rollout with the schedules at `progress`, from 0 to 1.
-    pub fn update(&mut self, rollout: &Rollout, progress: f32) -> Result<Metrics, PpoError> {
+    pub fn update(&mut self, rollout: &Rollout, progress: f32) -> Result<Metrics, TrainError> {
         let mut watch = Stopwatch::start();
-        self.balance(rollout, progress);
-        let minibatches = minibatches(&self.config, self.updates);
+        if let Some(heads) =
+            Pulls::to_balance(self.agent.aux.specs(), self.frames(), self.config.frames_per_update())
+        {
+            self.pulls(rollout, &heads, progress).balance(&mut self.balancer);
+        }
+        let minibatches = minibatches(&self.config, self.updates)?;
         let schedules = (progress, self.balancer.coefficients(self.agent.aux.specs(), progress));
         let (mut metrics, waiting) = update(
             &mut self.agent,
@@ -181,78 +172,76 @@ impl<N: Network> Ppo<N> {
     }
 
     fn pulls(&self, rollout: &Rollout, heads: &[usize], progress: f32) -> Pulls {
-        pulls(&self.agent, &self.differentiator, rollout, heads, (self.updates, progress), &self.config)
-    }
-
-    /// Every so many frames, measures the gradients of the heads whose weight is `auto`.
-    fn balance(&mut self, rollout: &Rollout, progress: f32) {
-        let specs = self.agent.aux.specs();
-        let heads: Vec<usize> = (0..specs.len()).filter(|&head| specs[head].weight.auto).collect();
-        if !heads.is_empty() && self.frames() % BALANCE_EVERY < self.config.frames_per_update() {
-            let pulls = self.pulls(rollout, &heads, progress);
-            for (&head, (length, _)) in heads.iter().zip(pulls.heads) {
-                self.balancer.observe(&specs.key(&specs[head]), pulls.ppo as f32, length as f32);
-            }
-        }
+        let (mut agent, config) = (self.agent.clone(), &self.config);
+        agent.aux.adapt(&rollout.labels);
+        let count = (SAMPLE / config.steps).clamp(1, config.envs.div_ceil(config.minibatches));
+        let stream = &mut seeds::stream(config.seed, "diagnostics", &[self.updates]);
+        let envs = rand::seq::index::sample(stream, config.envs, count).into_vec();
+        let batch = rollout.select(&envs, 0..count);
+        let sample = Sample { input: batch.sequences(), memory: &batch.memory, labels: &batch.labels };
+        Pulls::measure(&agent, &self.differentiator, sample, heads, |agent, outputs| {
+            Objective::new(config, progress, &rollout.frames).losses(
+                agent,
+                outputs,
+                &batch,
+                rollout.active(&envs),
+            )
+        })
     }
 
     /// The size of these heads' gradients on the network, and their cosines with PPO's, on a sample of a rollout
     /// that has not yet been learnt from. It changes nothing. A detached head has no such gradient.
     pub fn diagnose(&self, rollout: &Rollout, progress: f32, heads: Range<usize>) -> Metrics {
         let specs = self.agent.aux.specs();
-        let heads: Vec<usize> = heads.filter(|&head| !specs[head].detached).collect();
-        if heads.is_empty() {
-            return Metrics::new();
-        }
-        let pulls = self.pulls(rollout, &heads, progress);
-        let coefficients = self.balancer.coefficients(specs, progress);
-        let mut metrics = Metrics::from([("ppo/shared_grad_norm".into(), pulls.ppo)]);
-        for (&head, (length, product)) in
-            heads.iter().zip(pulls.heads).filter(|(_, (length, _))| *length > 0.0)
-        {
-            let norm = f64::from(coefficients[head]) * length;
-            let figures = [
-                ("grad_norm", norm),
-                ("grad_share", norm / pulls.ppo),
-                ("grad_cosine", product / (length * pulls.ppo)),
-            ];
-            metrics.extend(
-                figures.map(|(name, value)| (format!("aux/{}/{name}", specs.key(&specs[head])), value)),
-            );
-        }
-        metrics.retain(|_, value| value.is_finite());
-        metrics
+        let Some(heads) = Pulls::attached(specs, heads) else { return Metrics::new() };
+        self.pulls(rollout, &heads, progress).metrics("ppo", &self.balancer.coefficients(specs, progress))
+    }
+}
+
+impl<N: Network> Algorithm for Ppo<N> {
+    type Network = N;
+    type State = PpoState;
+
+    fn agent(&self) -> &Agent<N> {
+        &self.agent
     }
 
-    /// The time spent collecting and learning since the last call.
-    pub fn take_time(&mut self) -> TimeSpent {
-        std::mem::take(&mut self.time)
+    fn frames(&self) -> u64 {
+        self.updates * self.config.frames_per_update()
     }
 
-    pub fn state(&self) -> PpoState {
-        let envs = self.actors.iter().flat_map(Actor::states).collect();
-        PpoState {
+    fn advance(&mut self, Turn { progress, diagnosed, pool, .. }: Turn) -> Result<Report, TrainError> {
+        let mut watch = Stopwatch::start();
+        let (rollout, collecting_seconds) = (self.collect()?, watch.lap());
+        let (metrics, learning_seconds) = in_pool(pool, || {
+            let mut metrics = self.diagnose(&rollout, progress, diagnosed);
+            watch.lap();
+            metrics.extend(self.update(&rollout, progress)?);
+            Ok::<_, TrainError>((metrics, watch.lap()))
+        })?;
+        let (episodes, time) = (rollout.episodes, std::mem::take(&mut self.time));
+        Ok(Report { metrics, episodes, collecting_seconds, learning_seconds, time })
+    }
+
+    fn load(&mut self, weights: &Weights) -> Result<(), TrainError> {
+        Ok(weights.load_into(&mut self.agent)?)
+    }
+
+    fn state(&mut self) -> Result<PpoState, TrainError> {
+        Ok(PpoState {
             updates: self.updates,
-            weights: Weights::of(&self.agent),
+            weights: self.weights(),
             adam: self.adam.clone(),
             balancer: self.balancer.clone(),
             reward_scale: self.reward_scale.clone(),
-            envs,
-        }
+            envs: self.actors.iter().flat_map(|actor| actor.runner.states()).collect(),
+        })
     }
 
-    pub fn restore(&mut self, state: PpoState) -> Result<(), PpoError> {
-        if state.envs.len() != self.config.envs {
-            return Err(PpoError::State(format!(
-                "it has {} environments, not {}",
-                state.envs.len(),
-                self.config.envs
-            )));
-        }
-        state.weights.load_into(&mut self.agent)?;
+    fn restore(&mut self, state: PpoState) -> Result<(), TrainError> {
+        self.load(&state.weights)?;
         (self.updates, self.adam, self.balancer) = (state.updates, state.adam, state.balancer);
         self.reward_scale = state.reward_scale;
-        let (actions, has_begun) = (self.agent.actions(), self.updates > 0);
-        self.actors.iter_mut().try_for_each(|actor| actor.restore(&state.envs, actions, has_begun))
+        self.actors.iter_mut().try_for_each(|actor| actor.runner.restore(&state.envs, state.updates > 0))
     }
 }

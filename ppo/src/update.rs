@@ -1,20 +1,19 @@
 //! One PPO update.
 
+use auxrl_agent::{Agent, TrainError};
 use auxrl_aux::SupervisedLossUpdater;
-use auxrl_core::{Metrics, seeds, split_evenly};
+use auxrl_core::{Metrics, Minibatches, split_evenly};
 use auxrl_nn::{Adam, Differentiator, Network, parallel};
-use rand::seq::SliceRandom;
 
 use crate::objective::Objective;
-use crate::{Agent, PpoConfig, PpoError, Rollout};
+use crate::{PpoConfig, Rollout};
 
-/// The environments of each minibatch of the `update`th update. Every environment comes once an epoch.
-pub fn minibatches(config: &PpoConfig, update: u64) -> impl Iterator<Item = Vec<usize>> {
-    (0..config.epochs as u64).flat_map(move |epoch| {
-        let mut envs: Vec<usize> = (0..config.envs).collect();
-        envs.shuffle(&mut seeds::stream(config.seed, "minibatches", &[update, epoch]));
-        split_evenly(config.envs, config.minibatches).into_iter().map(move |part| envs[part].to_vec())
-    })
+/// The environments of each minibatch of the `update`th update. Where they do not divide, sizes differ by one, so that
+/// every environment comes once an epoch.
+pub fn minibatches(config: &PpoConfig, update: u64) -> Result<Vec<Vec<usize>>, TrainError> {
+    let mut stream = Minibatches::new(0..config.envs, config.envs)?.shuffled(config.seed, &[update]);
+    let parts = (0..config.epochs).flat_map(|_| split_evenly(config.envs, config.minibatches));
+    Ok(parts.map(|part| stream.next_of(part.len())).collect())
 }
 
 /// Takes the progress of the schedules, and each head's coefficient. Gives the figures to log, and the seconds
@@ -23,17 +22,17 @@ pub fn update<N: Network>(
     agent: &mut Agent<N>,
     (differentiator, adam): (&Differentiator, &mut Adam),
     rollout: &Rollout,
-    minibatches: impl Iterator<Item = Vec<usize>>,
+    minibatches: Vec<Vec<usize>>,
     (progress, coefficients): (f32, Vec<f32>),
     config: &PpoConfig,
-) -> Result<(Metrics, f64), PpoError> {
+) -> Result<(Metrics, f64), TrainError> {
     agent.aux.adapt(&rollout.labels);
     let (mut objective, mut updater) =
         (Objective::new(config, progress, &rollout.frames), SupervisedLossUpdater::new(agent.aux.specs()));
     updater.set_coefficients(coefficients);
     let mut shards = vec![(objective.clone(), updater.clone()); config.shards];
-    let rate = config.rate(progress);
-    let pace = agent.pace(rate, config);
+    let rate = config.descent.rate(progress);
+    let pace = config.descent.pace(agent, rate);
     let (mut norms, mut waiting) = (Vec::new(), 0.0);
     for minibatch in minibatches {
         let total = rollout.active(&minibatch);
@@ -50,7 +49,7 @@ pub fn update<N: Network>(
             })
         });
         waiting += sharing.idle;
-        norms.push(adam.step(agent, gradients, &pace, config.max_grad_norm)?);
+        norms.push(adam.step(agent, gradients, &pace, config.descent.max_grad_norm)?);
     }
     // Not before, or the policy would no longer be the one that acted.
     agent.network.adapt(&rollout.observations);

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use auxrl::agent::Player;
 use auxrl::nn::{Matrix, Softmax, StandardNetwork};
-use auxrl::ppo::Player;
 use auxrl::source::read_spaces;
 use auxrl::{Config, Experiment, Kind};
 use numpy::PyArrayMethods;

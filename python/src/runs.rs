@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::Result;
-use auxrl::{Config, Experiment, Layer, seeds};
+use auxrl::{Config, Experiment, Layer};
 use pyo3::prelude::*;
 
 use crate::errors::to_python;
@@ -54,7 +54,7 @@ fn work_on<R: Send>(env: &Bound<PyAny>, work: impl FnOnce(&Experiment) -> Result
 fn layer(settings: Vec<(String, String)>, file: Option<PathBuf>) -> Result<Layer> {
     let mut layer = Layer::default();
     settings.into_iter().try_for_each(|(key, text)| layer.insert(&key, text))?;
-    Ok(file.as_deref().map(Layer::from_file).transpose()?.unwrap_or_default().under(layer))
+    layer.over_file(file.as_deref())
 }
 
 /// The `env` that a run, or else a file and these settings, name.
@@ -97,8 +97,7 @@ pub fn evaluate(
     threads: Option<usize>,
 ) -> PyResult<String> {
     work_on(env, |experiment| {
-        let first = seed.unwrap_or(seeds::EVALUATION);
-        let seeds = first..first.saturating_add(episodes.unwrap_or(experiment.usual_episodes()));
+        let seeds = experiment.scoring_seeds(seed, episodes);
         Ok(experiment.evaluate(directory, seeds, threads)?.to_json().to_string())
     })
 }

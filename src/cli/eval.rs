@@ -31,7 +31,7 @@ impl Eval {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
         let env = self.env.map_or_else(|| Config::of_run(&self.directory).map(|config| config.env), Ok)?;
         let experiment = Experiment::level(&env)?;
-        let seeds = self.seed..self.seed.saturating_add(self.episodes.unwrap_or(experiment.usual_episodes()));
+        let seeds = experiment.scoring_seeds(Some(self.seed), self.episodes);
         let scores = experiment.evaluate(&self.directory, seeds, self.threads)?;
         if self.json {
             return Ok(writeln!(out, "{}", scores.to_json())?);

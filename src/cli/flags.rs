@@ -1,56 +1,62 @@
-use std::path::Path;
-
-use crate::{Config, Layer, PRESETS};
 use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches};
 
-/// A flag for each key of [`Config`], and `--preset`.
+use crate::{Algo, Config, Key, Layer, PRESETS};
+
+/// A flag for each key of [`Config`], and `--preset`. With `IMITATES`, the help is that of imitation alone.
 #[derive(Default)]
-pub struct Flags {
+pub struct Flags<const IMITATES: bool = false> {
     pub settings: Layer,
     /// Each `--env`.
     pub levels: Vec<String>,
 }
 
-impl Flags {
-    /// These settings, over those of a file.
-    pub fn over(self, file: Option<&Path>) -> Result<Layer> {
-        Ok(file.map(Layer::from_file).transpose()?.unwrap_or_default().under(self.settings))
+/// The key's help, with its default under each of these algorithms that has it.
+fn help(key: &Key, defaults: &[toml::Table]) -> String {
+    let mut texts: Vec<(String, String)> = Vec::new();
+    for table in defaults.iter().filter(|table| table.contains_key(key.name)) {
+        let (algo, text) = (Config::text_in(table, "algo"), Config::text_in(table, key.name));
+        if !text.is_empty() && texts.first().is_none_or(|first| first.1 != text && key.name != "algo") {
+            texts.push((algo, text));
+        }
     }
+    let texts = texts.iter().enumerate().map(|(place, (algo, text))| match place {
+        0 => format!(" [default: {text}]"),
+        _ => format!(" [{algo}: {text}]"),
+    });
+    format!("{}{}", key.help.trim(), texts.collect::<String>())
 }
 
-impl clap::Args for Flags {
+impl<const IMITATES: bool> clap::Args for Flags<IMITATES> {
     fn augment_args(command: clap::Command) -> clap::Command {
-        let defaults = Config::default().to_table();
-        let preset = Arg::new("preset").long("preset").value_name("NAME");
+        let algos: &[&str] = if IMITATES { &["imitation"] } else { &["ppo", "rdpg"] };
+        let defaults =
+            algos.iter().map(|algo| Layer::of(&[("algo", algo)]).into_config().expect("presets are sound"));
+        let defaults: Vec<_> = defaults.map(|config| config.to_table()).collect();
         let names: Vec<&str> = PRESETS.iter().map(|preset| preset.0).collect();
-        command
-            .arg(
-                preset.help(format!(
-                    "Named settings, under those of the file and the flags: {}",
-                    names.join(", ")
-                )),
-            )
-            .args(Config::KEYS.iter().map(|key| {
-                let default = defaults
-                    .get(key.name)
-                    .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from));
-                let default =
-                    default.filter(|text| !text.is_empty()).map(|text| format!(" [default: {text}]"));
-                let (hint, action) = match key.name {
-                    "env" => ("ID[,ID...]", ArgAction::Set),
-                    "aux" => ("HEADS", ArgAction::Append),
-                    _ => (key.hint, ArgAction::Set),
-                };
-                let flag =
-                    Arg::new(key.name).long(key.name.replace('_', "-")).value_name(hint).action(action);
-                flag.allow_negative_numbers(true).help(format!(
-                    "{}{}",
-                    key.help.trim(),
-                    default.unwrap_or_default()
-                ))
-            }))
+        let preset = Arg::new("preset").long("preset").value_name("NAME").hide(IMITATES);
+        let flags = Config::KEYS.iter().map(|key| {
+            let (hint, action) = match key.name {
+                "env" => ("ID[,ID...]", ArgAction::Set),
+                "aux" => ("HEADS", ArgAction::Append),
+                _ => (key.hint, ArgAction::Set),
+            };
+            let is_hidden = match IMITATES {
+                true => !key.applies_to(Algo::Imitation) || ["algo", "frames"].contains(&key.name),
+                false => key.algos == [Algo::Imitation],
+            };
+            let heading = match key.algos {
+                [Algo::Ppo] => Some("PPO"),
+                [Algo::Rdpg] | [Algo::Rdpg, Algo::Imitation] if !IMITATES => Some("RDPG"),
+                _ => None,
+            };
+            let flag = Arg::new(key.name).long(key.name.replace('_', "-")).value_name(hint).action(action);
+            let flag = flag.allow_negative_numbers(true).hide(is_hidden).help(help(key, &defaults));
+            heading.into_iter().fold(flag, Arg::help_heading)
+        });
+        let help = format!("Named settings, under those of the file and the flags: {}", names.join(", "));
+        command.arg(preset.help(help)).args(flags)
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {
@@ -58,7 +64,7 @@ impl clap::Args for Flags {
     }
 }
 
-impl clap::FromArgMatches for Flags {
+impl<const IMITATES: bool> clap::FromArgMatches for Flags<IMITATES> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut flags = Self::default();
         flags.update_from_arg_matches(matches).map(|()| flags)

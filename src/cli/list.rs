@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use crate::envs::{GridEnv, Level, all_labels, class_name};
+use crate::envs::{ControlEnv, ControlTask, GridEnv, Level, all_ids, all_labels, class_name};
 use crate::{Env, Kind, LabelSpec, Value, seeds};
 use anyhow::Result;
 use rand::RngExt;
@@ -9,7 +9,7 @@ use rand::RngExt;
 const SAMPLED_STEPS: usize = 50_000;
 
 pub fn envs(out: &mut impl Write) -> Result<()> {
-    Ok(Level::all().try_for_each(|level| writeln!(out, "{}", level.id))?)
+    Ok(all_ids().try_for_each(|id| writeln!(out, "{id}"))?)
 }
 
 #[derive(clap::Args)]
@@ -21,8 +21,11 @@ pub struct Labels {
 
 impl Labels {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
-        let mut env = self.env.as_deref().map(Level::find).transpose()?.map(GridEnv::with_all_labels);
-        let labels = env.as_ref().map_or_else(all_labels, |env| env.spec().labels);
+        let task = self.env.as_deref().and_then(ControlTask::find).map(ControlEnv::new);
+        let level = self.env.as_deref().filter(|_| task.is_none()).map(Level::find).transpose()?;
+        let mut env = level.map(GridEnv::with_all_labels);
+        let spec = env.as_ref().map(Env::spec).or(task.as_ref().map(Env::spec));
+        let labels = spec.map_or_else(all_labels, |spec| spec.labels);
         let samples = env.as_mut().map(|env| {
             let (actions, mut stream) = (env.spec().actions, seeds::stream(0, "prevalence", &[]));
             let random = sample(env, &labels, |_| Some(stream.random_range(0..actions)));

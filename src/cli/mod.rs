@@ -1,9 +1,11 @@
 //! The command line.
 
 mod compare;
+mod demos;
 mod eval;
 mod flags;
 mod list;
+mod probe;
 mod render;
 mod script;
 mod signals;
@@ -37,8 +39,14 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 #[derive(Parser)]
 #[command(name = "auxrl", version)]
 enum Command {
-    /// Train a policy with PPO, and any auxiliary heads
-    Train(train::Train),
+    /// Train a policy with PPO or RDPG, and any auxiliary heads
+    Train(train::Train<false>),
+    /// Record episodes of the bot or of a trained policy, with their labels
+    Demos(demos::Demos),
+    /// Train a policy on demonstrations by epochs, and any auxiliary heads
+    Imitate(train::Train<true>),
+    /// Fit heads to a frozen policy, to see what it already knows
+    Probe(probe::Probe),
     /// Train every arm of a study on every level and seed
     Sweep(sweep::Sweep),
     /// Say whether each arm helps, with intervals, a test and a report
@@ -60,6 +68,9 @@ impl Command {
         let out = &mut BufWriter::new(stdout());
         match self {
             Self::Train(train) => train.run(out),
+            Self::Demos(demos) => demos.run(out),
+            Self::Imitate(imitate) => imitate.run(out),
+            Self::Probe(probe) => probe.run(out),
             Self::Sweep(sweep) => sweep.run(out),
             Self::Compare(compare) => compare.run(out),
             Self::Eval(eval) => eval.run(out),

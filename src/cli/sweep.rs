@@ -93,7 +93,7 @@ fn arm(text: &str) -> Result<Arm> {
             anyhow::anyhow!("{}", lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("; "))
         };
         let ArmFlags { flags, config } = ArmFlags::try_parse_from(words).map_err(complain)?;
-        flags.over(config.as_deref())
+        flags.settings.over_file(config.as_deref())
     };
     Ok(Arm {
         name: name.into(),

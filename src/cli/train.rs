@@ -1,17 +1,18 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::{Config, Experiment, Measure};
+use crate::{Config, Experiment, Layer, Measure};
 use anyhow::Result;
 use indicatif::HumanCount;
 
 use super::flags::Flags;
 use super::signals::stop_flag;
 
+/// `train`, or `imitate`.
 #[derive(clap::Args)]
-pub struct Train {
+pub struct Train<const IMITATES: bool> {
     #[command(flatten)]
-    flags: Flags,
+    flags: Flags<IMITATES>,
     /// A TOML file whose keys are these flags. Flags win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -20,9 +21,10 @@ pub struct Train {
     resume: Option<PathBuf>,
 }
 
-impl Train {
+impl<const IMITATES: bool> Train<IMITATES> {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
-        let settings = self.flags.over(self.config.as_deref())?;
+        let settings = self.flags.settings.over_file(self.config.as_deref())?;
+        let settings = if IMITATES { settings.under(Layer::of(&[("algo", "imitation")])) } else { settings };
         let config = match &self.resume {
             None => settings.clone().into_config()?,
             Some(directory) => Config::of_resumed(directory, &settings)?,

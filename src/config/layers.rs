@@ -1,4 +1,5 @@
-//! Where settings come from: flags win over a file, the file over a preset, and a preset over `init`'s run.
+//! Where settings come from: flags win over a file, the file over a preset, a preset over `init`'s run, that over the
+//! algorithm's defaults, and those over the environment's.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -9,7 +10,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use auxrl_core::names::suggest;
 use toml::Value;
 
-use super::{Config, FORMAT, NETWORK_KEYS, parse_count};
+use super::{Algo, Config, FORMAT, NETWORK_KEYS, parse_count};
+use crate::demos::DemoFile;
 
 /// Each name, with the text of its config.
 pub const PRESETS: &[(&str, &str)] = &[
@@ -18,6 +20,9 @@ pub const PRESETS: &[(&str, &str)] = &[
     ("few-frames", include_str!("../../presets/few-frames.toml")),
     ("boss", include_str!("../../presets/boss.toml")),
     ("gymnasium", include_str!("../../presets/gymnasium.toml")),
+    ("rdpg", include_str!("../../presets/rdpg.toml")),
+    ("original", include_str!("../../presets/original.toml")),
+    ("imitation", include_str!("../../presets/imitation.toml")),
     ("recipe", include_str!("../../presets/recipe.toml")),
 ];
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -89,6 +94,15 @@ impl Layer {
         read_toml(path, Self::from_toml).with_context(|| format!("cannot use the config {}", path.display()))
     }
 
+    /// These settings, over those of any file.
+    pub fn over_file(self, file: Option<&Path>) -> Result<Self> {
+        Ok(file.map(Self::from_file).transpose()?.unwrap_or_default().under(self))
+    }
+
+    pub fn of(settings: &[(&str, &str)]) -> Self {
+        Self(settings.iter().map(|&(key, text)| (Self::plain_key(key), text.into())).collect())
+    }
+
     /// These settings, and those of `other` where it has them.
     pub fn under(mut self, other: Self) -> Self {
         self.0.extend(other.0);
@@ -109,17 +123,53 @@ impl Layer {
 
     /// The config of a new run. With `init`, the level and the network default to that run's.
     pub fn into_config(self) -> Result<Config> {
-        self.over(Config::default())
+        self.over(&Self::default())
     }
 
-    /// The same, from other defaults.
-    pub(crate) fn over(self, mut config: Config) -> Result<Config> {
+    /// The same, over an environment's defaults.
+    pub(crate) fn over(self, of_env: &Self) -> Result<Config> {
+        let (mut config, algo) = (Config::default(), self.algo()?);
+        self.check_for(algo)?;
+        of_env.apply(&mut config)?;
+        if algo != Algo::Ppo {
+            // Each has a preset of its name. A vector environment's size stays what it is.
+            config = Config { algo, frames: None, ..config };
+            Self::of(&[("preset", &config.text_of("algo"))]).apply(&mut config)?;
+            of_env.get("envs").into_iter().try_for_each(|count| config.set("envs", count))?;
+        }
         if let Some(init) = self.0.get("init") {
             let theirs = Config::of_run(init)?;
             NETWORK_KEYS.iter().chain(&["env"]).try_for_each(|key| config.set(key, &theirs.text_of(key)))?;
         }
+        if let Some(demos) = self.get("demos") {
+            config.env = DemoFile::open(demos.as_ref())?.info.env;
+        }
         self.apply(&mut config)?;
         Ok(config)
+    }
+
+    /// The one that it names, by a preset or by giving demonstrations.
+    fn algo(&self) -> Result<Algo> {
+        let algo = if self.get("demos").is_some() { Algo::Imitation } else { Algo::Ppo };
+        let mut config = Config { algo, ..Config::default() };
+        self.apply(&mut config).map(|()| config.algo)
+    }
+
+    /// Refuses settings that this algorithm would ignore.
+    fn check_for(&self, algo: Algo) -> Result<()> {
+        let name = Config { algo, ..Config::default() }.text_of("algo");
+        if let Some(key) =
+            Config::KEYS.iter().find(|key| self.get(key.name).is_some() && !key.applies_to(algo))
+        {
+            bail!("`{}` is not a setting of {name}", key.name);
+        }
+        if let Some(preset) = self.get("preset") {
+            ensure!(
+                Self::of(&[("preset", preset)]).algo()? == algo,
+                "the preset `{preset}` is not for {name}"
+            );
+        }
+        Ok(())
     }
 }
 
@@ -128,6 +178,7 @@ impl Config {
     pub fn of_resumed(directory: &Path, settings: &Layer) -> Result<Self> {
         let stored = Self::of_run(directory)?;
         let mut config = stored.clone();
+        settings.check_for(stored.algo)?;
         settings.apply(&mut config)?;
         let moved =
             config.out.as_ref().is_some_and(|out| out.canonicalize().ok() != directory.canonicalize().ok());

@@ -1,15 +1,17 @@
 //! A run's settings. Each is declared once, and is a field, a flag and a key of the TOML config.
 
+mod algorithms;
 mod layers;
 mod setting;
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 
+pub use algorithms::Algo;
 use anyhow::{Context, Result, bail, ensure};
+use auxrl_agent::Optimizer;
 use auxrl_core::names::suggest;
-use auxrl_nn::{CoreKind, MissionKind, NetworkConfig, Precision};
-use auxrl_ppo::{Optimizer, PpoConfig};
+use auxrl_nn::{CoreKind, MissionKind, Precision};
 pub use layers::{Layer, PRESETS};
 pub(crate) use layers::{read_toml, scalar};
 use setting::Setting;
@@ -26,6 +28,9 @@ pub(crate) const NETWORK_KEYS: [&str; 7] =
     ["core", "width", "mission", "object_gain", "last_action", "repeat_penalty", "glance"];
 pub const MAX_EPISODES: u64 = 10_000_000;
 pub const MAX_THREADS: usize = 1024;
+/// What replay holds by default, unless those observations would take more than [`REPLAY_BYTES`].
+pub const REPLAY_FRAMES: usize = 1_000_000;
+pub const REPLAY_BYTES: usize = 1_000_000_000;
 const MAX_FRAMES: u64 = 1_000_000_000_000_000;
 
 /// One setting, as `--help` shows it.
@@ -33,10 +38,18 @@ pub struct Key {
     pub name: &'static str,
     pub hint: &'static str,
     pub help: &'static str,
+    /// The algorithms that it is a setting of. Empty for all.
+    pub algos: &'static [Algo],
+}
+
+impl Key {
+    pub fn applies_to(&self, algo: Algo) -> bool {
+        self.algos.is_empty() || self.algos.contains(&algo)
+    }
 }
 
 macro_rules! settings {
-    ($($(#[doc = $help:literal])+ $name:ident: $type:ty = $default:expr $(, $range:expr)?;)*) => {
+    ($($(#[doc = $help:literal])+ $name:ident: $type:ty = $default:expr $(, $range:expr)? $(=> $($algo:ident)|+)?;)*) => {
         #[derive(Clone, Debug, PartialEq)]
         pub struct Config {
             $($(#[doc = $help])+ pub $name: $type,)*
@@ -49,8 +62,12 @@ macro_rules! settings {
         }
 
         impl Config {
-            pub const KEYS: &[Key] =
-                &[$(Key { name: stringify!($name), hint: <$type>::HINT, help: concat!($($help),+) }),*];
+            pub const KEYS: &[Key] = &[$(Key {
+                name: stringify!($name),
+                hint: <$type>::HINT,
+                help: concat!($($help),+),
+                algos: &[$($(Algo::$algo),+)?],
+            }),*];
 
             /// Sets a key from its value as it would be typed.
             pub fn set(&mut self, key: &str, text: &str) -> Result<()> {
@@ -64,10 +81,11 @@ macro_rules! settings {
                 Ok(())
             }
 
-            /// The keys that are set.
+            /// The keys that are set, of those that its algorithm has.
             pub fn to_table(&self) -> toml::Table {
-                let values = [$((stringify!($name), self.$name.to_toml())),*];
-                values.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect()
+                let values = Self::KEYS.iter().zip([$(self.$name.to_toml()),*]);
+                let own = values.filter(|(key, _)| key.applies_to(self.algo));
+                own.filter_map(|(key, value)| Some((key.name.into(), value?))).collect()
             }
 
             fn check_ranges(&self) -> Result<()> {
@@ -82,13 +100,15 @@ settings! {
     /// The level, or several separated by commas for one policy; `auxrl envs` lists them. With the Python package,
     /// gym:ID or gym:MODULE:ID is a Gymnasium environment, which has defaults of its own
     env: String = String::new();
+    /// PPO; recurrent deterministic policy gradient; or imitation. The last two have defaults of their own
+    algo: Algo = Algo::Ppo;
     /// Heads, separated by commas, each NAME[:KIND][@next][@detached][@shuffled][=WEIGHT]; `auxrl labels` lists
     /// the names. A weight is a number, a schedule such as 1..0, or auto
     aux: String = String::new();
     /// Further levels to train on, such as easier ones, separated by commas. They are not validated
-    mix: String = String::new();
+    mix: String = String::new() => Ppo;
     /// The share of the environments that play those
-    mix_share: f64 = 0.5, 0.0..=1.0;
+    mix_share: f64 = 0.5, 0.0..=1.0 => Ppo;
     /// Decides the initial weights, the episodes and the actions
     seed: u64 = 1;
     /// The training budget, rounded up to whole updates. By default, one that suits the level
@@ -127,17 +147,19 @@ settings! {
     precision: Precision = Precision::Auto;
 
     /// Environments played side by side
-    envs: usize = 256, 1..=1_000_000;
+    envs: usize = 256, 1..=1_000_000 => Ppo | Rdpg;
     /// Steps of each environment in a rollout, and the length of the sequences learnt from
-    steps: usize = 16, 1..=1_000_000;
+    steps: usize = 16, 1..=1_000_000 => Ppo | Rdpg;
     /// Cut training episodes after this many steps; 0 never does
-    episode_cap: usize = 0;
+    episode_cap: usize = 0 => Ppo;
     /// The steps that the cap gains in each million frames
-    episode_cap_growth: usize = 0;
-    /// Passes over each rollout
-    epochs: usize = 1, 1..=1000;
-    /// Optimiser steps in each pass
-    minibatches: usize = 8, 1..=1_000_000;
+    episode_cap_growth: usize = 0 => Ppo;
+    /// Passes over each rollout, or epochs of imitation
+    epochs: usize = 1, 1..=1_000_000 => Ppo | Imitation;
+    /// Optimiser steps in each pass, or for RDPG after each rollout
+    minibatches: usize = 8, 1..=1_000_000 => Ppo | Rdpg;
+    /// The replayed sequences, or the demonstrations, in a minibatch
+    batch: usize = 64, 1..=1_000_000 => Rdpg | Imitation;
     /// The pieces that a minibatch is cut into, and so the most threads that learn. 0 picks by its size
     shards: usize = 0, 0..=MAX_THREADS;
     /// Adam, or Adam with each hidden matrix's step evened out over its directions
@@ -158,40 +180,66 @@ settings! {
     /// Times the learning rate, the share of the hidden matrices that each step takes away
     weight_decay: f64 = 0.0, 0.0..=100.0;
     /// Whether rewards are divided by the deviation of their discounted sums
-    normalize_rewards: bool = false;
+    normalize_rewards: bool = false => Ppo | Rdpg;
     /// The discount of rewards
     discount: f64 = 0.97, 0.0..=1.0;
     /// The lambda of generalised advantage estimation
-    gae_lambda: f64 = 0.9, 0.0..=1.0;
+    gae_lambda: f64 = 0.9, 0.0..=1.0 => Ppo;
     /// How far the probability ratio may move from 1 before it is clipped
-    clip: f64 = 0.2, 0.0..=1e6;
+    clip: f64 = 0.2, 0.0..=1e6 => Ppo;
     /// The weight of the entropy bonus
-    entropy: f64 = 0.003, 0.0..=1e6;
+    entropy: f64 = 0.003, 0.0..=1e6 => Ppo;
     /// A further weight, which fades over the run and counts only while outcomes are hard to predict
-    entropy_boost: f64 = 0.2, 0.0..=1e6;
+    entropy_boost: f64 = 0.2, 0.0..=1e6 => Ppo;
     /// The first weight of a term that makes the policy imitate the label expert_action, on its own episodes
-    imitate: f64 = 0.0, 0.0..=1e6;
+    imitate: f64 = 0.0, 0.0..=1e6 => Ppo;
     /// That weight falls linearly to this share of the first; 1 keeps it constant
-    imitate_final: f64 = 0.0, 0.0..=1.0;
+    imitate_final: f64 = 0.0, 0.0..=1.0 => Ppo;
     /// The weight of the value's squared error
-    value_coef: f64 = 4.0, 0.0..=1e6;
+    value_coef: f64 = 4.0, 0.0..=1e6 => Ppo | Imitation;
     /// The limit on the global norm of the gradient
     max_grad_norm: f64 = 0.5, 1e-9..=1e9;
     /// Added to the standard deviation that advantages are divided by
-    advantage_floor: f64 = 0.03, 0.0..=1e6;
+    advantage_floor: f64 = 0.03, 0.0..=1e6 => Ppo;
+
+    /// The frames of random actions before learning starts
+    warmup: u64 = 2000, 0..=MAX_FRAMES => Rdpg;
+    /// The deviation of the noise on actions, which span -1 to 1
+    noise: f64 = 0.2, 0.0..=1e6 => Rdpg;
+    /// The most frames that replay holds. By default 1M, or as many observations as fit in 1 GB
+    replay_frames: Option<usize> = None, 1..=1 << 40 => Rdpg;
+    /// The steps that only fill the memory, in a replayed sequence that starts inside an episode
+    burn_in: usize = 2 => Rdpg;
+    /// The actor's multiple of the learning rate
+    actor_lr_scale: f64 = 0.5, 0.0..=1e6 => Rdpg;
+    /// The share of the way to its network that a target goes at each step
+    tau: f64 = 0.02, 0.0..=1.0 => Rdpg;
+    /// The critic's loss gains half of this times the squared length of its matrices
+    l2: f64 = 0.0, 0.0..=1e6 => Rdpg;
+    /// The output layers' weights start within this of 0
+    output_range: f64 = 3e-3, 0.0..=1e3 => Rdpg;
+
+    /// The demonstrations to imitate, from `auxrl demos`. The level defaults to theirs
+    demos: Option<PathBuf> = None => Imitation;
+    /// Use only this many of them, the first
+    demonstrations: Option<usize> = None, 1..=usize::MAX => Imitation;
+    /// The share of those that is only scored on: the last, and at most 10,000
+    held_out: f64 = 0.05, 0.0..=1.0 => Imitation;
+    /// The minibatches of an epoch. By default, one pass
+    batches_per_epoch: Option<usize> = None, 1..=1_000_000_000 => Imitation;
 
     /// Episodes in each validation
     eval_episodes: u64 = 1000, 1..=MAX_EPISODES;
     /// The most steps that an episode of a Python environment is scored on
     eval_cap: usize = 5000, 1..=usize::MAX;
     /// Frames between validations
-    eval_every: u64 = 100_000, 1..=MAX_FRAMES;
+    eval_every: u64 = 100_000, 1..=MAX_FRAMES => Ppo | Rdpg;
     /// Validations are also at least this share of the frames so far apart
-    eval_spacing: f64 = 0.0, 0.0..=1e3;
+    eval_spacing: f64 = 0.0, 0.0..=1e3 => Ppo | Rdpg;
     /// Frames between log entries
-    log_every: u64 = 20_000, 1..=MAX_FRAMES;
+    log_every: u64 = 20_000, 1..=MAX_FRAMES => Ppo | Rdpg;
     /// Frames between checkpoints
-    checkpoint_every: u64 = 200_000, 1..=MAX_FRAMES;
+    checkpoint_every: u64 = 200_000, 1..=MAX_FRAMES => Ppo | Rdpg;
 }
 
 pub(crate) fn check_range<T: PartialOrd + std::fmt::Debug>(
@@ -229,23 +277,32 @@ impl Config {
 
     /// In frames, rounded up to whole updates.
     pub(crate) fn budget(&self) -> u64 {
-        self.frames.unwrap_or_default().next_multiple_of(self.ppo().frames_per_update())
+        self.frames.unwrap_or_default().next_multiple_of(self.frames_per_update())
     }
 
-    /// Whether the update that ends at `frames` is followed by a validation.
-    pub(crate) fn validates_at(&self, frames: u64) -> bool {
+    /// Whether what comes `every` so many frames is due after a turn over these. Imitation does it all each epoch.
+    pub(crate) fn is_due(&self, every: u64, turn: &Range<u64>) -> bool {
+        self.algo == Algo::Imitation || turn.end / every > turn.start / every
+    }
+
+    /// Whether a turn over these frames is followed by a validation.
+    pub(crate) fn validates_after(&self, turn: &Range<u64>) -> bool {
         let (every, spacing) = (self.eval_every as f64, self.eval_spacing);
         // The validations that are due by then: evenly spaced at first, and then in a geometric series.
         let count = |frames: u64| match frames as f64 * spacing / every {
             ..=1.0 => frames / self.eval_every,
             ratio => (spacing.recip() + ratio.ln() / spacing.ln_1p()) as u64,
         };
-        frames >= self.budget() || count(frames) > count(frames - self.ppo().frames_per_update())
+        self.algo == Algo::Imitation || turn.end >= self.budget() || count(turn.end) > count(turn.start)
     }
 
     pub fn check(&self) -> Result<()> {
         self.check_ranges()?;
-        Ok(self.ppo().check()?)
+        match self.algo {
+            Algo::Ppo => Ok(self.ppo().check()?),
+            Algo::Rdpg => Ok(self.rdpg().check()?),
+            Algo::Imitation => self.demos().map(drop),
+        }
     }
 
     /// The text of `config.toml`: all that decides a run's results, and so not `out`, `threads` or `workers`.
@@ -271,59 +328,5 @@ impl Config {
     pub fn first_difference(&self, other: &Self) -> Option<&'static str> {
         let (ours, theirs) = (self.to_table(), other.to_table());
         Self::deciding_keys().find(|&key| ours.get(key) != theirs.get(key))
-    }
-
-    /// A small minibatch is quicker in one piece, and a large one in pieces that stay in cache.
-    pub fn shards(&self) -> usize {
-        match (self.shards, self.envs * self.steps / self.minibatches.max(1)) {
-            (0, ..128) => 1,
-            (0, frames) => 1 << (frames / 512).clamp(2, 16).ilog2(),
-            (shards, _) => shards,
-        }
-    }
-
-    pub fn network(&self) -> NetworkConfig {
-        NetworkConfig {
-            width: self.width,
-            core: self.core,
-            mission: self.mission,
-            object_gain: self.object_gain as f32,
-            last_action: self.last_action,
-            repeat_penalty: self.repeat_penalty as f32,
-            glance: self.glance,
-            precision: self.precision,
-        }
-    }
-
-    pub fn ppo(&self) -> PpoConfig {
-        PpoConfig {
-            seed: self.seed,
-            envs: self.envs,
-            steps: self.steps,
-            episode_cap: Some(self.episode_cap).filter(|&cap| cap > 0),
-            episode_cap_growth: self.episode_cap_growth,
-            epochs: self.epochs,
-            minibatches: self.minibatches,
-            shards: self.shards(),
-            weight_decay: self.weight_decay as f32,
-            normalize_rewards: self.normalize_rewards,
-            discount: self.discount as f32,
-            gae_lambda: self.gae_lambda as f32,
-            clip: self.clip as f32,
-            lr: self.lr as f32,
-            lr_final: self.lr_final as f32,
-            optimizer: self.optimizer,
-            imitate: self.imitate as f32,
-            imitate_final: self.imitate_final as f32,
-            adam_epsilon: self.adam_epsilon as f32,
-            entropy: self.entropy as f32,
-            entropy_boost: self.entropy_boost as f32,
-            value_coef: self.value_coef as f32,
-            max_grad_norm: self.max_grad_norm as f32,
-            advantage_floor: self.advantage_floor as f32,
-            embedding_lr_scale: self.embedding_lr_scale.unwrap_or(EMBEDDING_LR_SCALE) as f32,
-            policy_lr_scale: self.policy_lr_scale as f32,
-            head_lr_scale: self.head_lr_scale as f32,
-        }
     }
 }

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
+use auxrl_agent::Optimizer;
 use auxrl_nn::{CoreKind, MissionKind, Precision};
-use auxrl_ppo::Optimizer;
 use toml::Value;
 
-use crate::Measure;
+use crate::{Algo, Measure};
 
 pub trait Setting: Sized {
     /// The placeholder in `--help`.
@@ -99,7 +99,7 @@ impl Setting for String {
 }
 
 impl Setting for PathBuf {
-    const HINT: &str = "DIR";
+    const HINT: &str = "PATH";
 
     fn parse(text: &str) -> Result<Self> {
         if text.is_empty() { bail!("the path is empty") } else { Ok(text.into()) }
@@ -140,6 +140,7 @@ macro_rules! choice {
         }
     };
 }
+choice!(Algo, "ppo|rdpg|imitation", Ppo "ppo" Rdpg "rdpg" Imitation "imitation");
 choice!(CoreKind, "mingru|gru|lstm|none", MinGru "mingru" Gru "gru" Lstm "lstm" None "none");
 choice!(MissionKind, "ordered|bag|phrases", Ordered "ordered" Bag "bag" Phrases "phrases");
 choice!(Optimizer, "adam|muon", Adam "adam" Muon "muon");

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::io::ErrorKind;
 
 use anyhow::{Context, Result, bail, ensure};
-use auxrl_ppo::{PpoState, TimeSpent};
+use auxrl_agent::TimeSpent;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::RunDirectory;
@@ -15,11 +16,13 @@ const SIGNATURE: &[u8; 8] = b"auxrl-ck";
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-pub struct Checkpoint {
+pub struct Checkpoint<S> {
     /// The text of `config.toml`, to notice if that has been edited.
     pub config: String,
     pub totals: Totals,
-    pub ppo: PpoState,
+    /// The algorithm's. Some stored runs name it after theirs.
+    #[serde(alias = "ppo")]
+    pub state: S,
 }
 
 /// What a run has counted and measured, over all of its launches.
@@ -73,7 +76,7 @@ impl Totals {
 }
 
 impl RunDirectory {
-    pub fn write_checkpoint(&self, checkpoint: &Checkpoint) -> Result<()> {
+    pub fn write_checkpoint(&self, checkpoint: &Checkpoint<impl Serialize>) -> Result<()> {
         let body = rmp_serde::to_vec_named(checkpoint)?;
         self.write(
             NAME,
@@ -83,7 +86,7 @@ impl RunDirectory {
     }
 
     /// `None` where the run was stopped before it had saved or logged anything.
-    pub fn read_checkpoint(&self) -> Result<Option<Checkpoint>> {
+    pub fn read_checkpoint<S: DeserializeOwned>(&self) -> Result<Option<Checkpoint<S>>> {
         let path = self.path.join(NAME);
         let has_results = || {
             [super::csv_log::NAME, super::weights_file::NAME].iter().any(|name| self.path.join(name).exists())
@@ -103,7 +106,7 @@ impl RunDirectory {
     }
 }
 
-fn decode(bytes: &[u8]) -> Result<Checkpoint> {
+fn decode<S: DeserializeOwned>(bytes: &[u8]) -> Result<Checkpoint<S>> {
     let Some((header, body)) = bytes.strip_prefix(SIGNATURE).and_then(<[u8]>::split_first_chunk::<8>) else {
         bail!("the file is damaged, or is not a checkpoint");
     };

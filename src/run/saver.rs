@@ -3,6 +3,8 @@
 use std::thread::{Scope, ScopedJoinHandle};
 
 use anyhow::Result;
+use auxrl_nn::Weights;
+use serde::Serialize;
 
 use super::{Checkpoint, LogFile, RunDirectory};
 
@@ -19,13 +21,17 @@ impl<'scope, 'env> Saver<'scope, 'env> {
 
     /// Starts to write, once the checkpoint before is on disk. The `logs` go first, since they must reach as far
     /// as any checkpoint that a resume can start from.
-    pub fn save(&mut self, checkpoint: Checkpoint, logs: Vec<LogFile>) -> Result<()> {
+    pub fn save(
+        &mut self,
+        (checkpoint, weights): (Checkpoint<impl Serialize + Send + 'scope>, Weights),
+        logs: Vec<LogFile>,
+    ) -> Result<()> {
         self.wait()?;
         let directory = self.directory;
         self.writing = Some(self.scope.spawn(move || {
             logs.iter().try_for_each(LogFile::sync)?;
             directory.write_checkpoint(&checkpoint)?;
-            directory.write_weights(&checkpoint.ppo.weights)
+            directory.write_weights(&weights)
         }));
         Ok(())
     }

@@ -31,7 +31,10 @@ impl Study {
         let count = self.seeds.unwrap_or(DEFAULT_SEEDS);
         ensure!(count > 0, "seeds is 0; it must be at least 1");
         let last = common.seed.checked_add(count - 1).context("the seeds go past the largest there is")?;
-        let (arms, default_level) = (self.expanded_arms()?, [common.env]);
+        let (arms, mut default_level) = (self.expanded_arms()?, [common.env]);
+        if default_level[0].is_empty() && self.levels.is_empty() {
+            default_level[0] = self.common.clone().under(arms[0].1.clone()).into_config()?.env;
+        }
         let levels = if self.levels.is_empty() { default_level.as_slice() } else { &self.levels };
         let runs = count.saturating_mul((levels.len() * arms.len()) as u64);
         ensure!(runs <= MAX_RUNS, "this study has {runs} runs, and the most is {MAX_RUNS}");

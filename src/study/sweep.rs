@@ -136,7 +136,7 @@ impl Job<'_> {
     }
 
     fn run(&self, board: &Mutex<Board>, stop: Arc<AtomicBool>) {
-        let (left, per_update) = (Mutex::new(self.config.budget()), self.config.ppo().frames_per_update());
+        let (left, per_update) = (Mutex::new(self.config.budget()), self.config.frames_per_update());
         // Frames that the run turns out not to need, having resumed or stopped early, come off the total.
         let report = |frames: u64, trained: u64| {
             let now = self.config.budget().saturating_sub(frames);

@@ -1,9 +1,10 @@
+use auxrl::agent::{Agent, Descent, Player, evaluate};
 use auxrl::aux::HeadSpecs;
 use auxrl::burn::tensor::activation::log_softmax;
 use auxrl::burn::tensor::{Device, Tensor};
 use auxrl::envs::{GridEnv, Level};
 use auxrl::nn::{Gradients, Matrix, NetworkConfig, StandardNetwork, Weights};
-use auxrl::ppo::{Agent, Player, Ppo, PpoConfig, Rollout, evaluate};
+use auxrl::ppo::{Ppo, PpoConfig, Rollout};
 use auxrl::{Config, CoreKind, Env, Network, Sequences, seeds};
 use auxrl_core::Moments;
 
@@ -283,7 +284,8 @@ fn mini_boss() -> GridEnv {
 #[test]
 fn missions_of_many_phrases_are_learnt_from_as_they_were_acted_on() {
     // Short episodes put missions of different lengths in one sequence.
-    let config = PpoConfig { episode_cap: Some(13), lr: 0.03, policy_lr_scale: 3.0, ..sizes(12, 10) };
+    let descent = Descent { lr: 0.03, policy_lr_scale: 3.0, ..sizes(12, 10).descent };
+    let config = PpoConfig { episode_cap: Some(13), descent, ..sizes(12, 10) };
     for core in CORES {
         let mut ppo = trainer_of(full_network(core), mini_boss, "task", config);
         for _ in 0..8 {

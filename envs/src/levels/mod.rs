@@ -6,6 +6,7 @@ mod scenes;
 
 use auxrl_core::names::suggest;
 
+use crate::ControlTask;
 use crate::builder::{Attempt, Builder, Layout};
 use crate::mission::{Mission, Task};
 use crate::random::Random;
@@ -47,6 +48,13 @@ pub enum UnknownLevel {
     Misspelt { typed: String, suggestion: String },
     #[error("there is no level `{typed}`; use its current version, {successor}")]
     OtherVersion { typed: String, successor: &'static str },
+    #[error("`{0}` is a control task, and this takes only grid levels")]
+    NoGrid(String),
+}
+
+/// Those of the levels, and then those of the control tasks.
+pub fn all_ids() -> impl DoubleEndedIterator<Item = &'static str> {
+    Level::all().map(|level| level.id).chain(ControlTask::all().map(|task| task.id))
 }
 
 impl Level {
@@ -72,12 +80,10 @@ impl Level {
         Self::all().find(|level| level.id.eq_ignore_ascii_case(id)).ok_or_else(|| {
             let (typed, lower) = (id.to_owned(), id.to_lowercase());
             let unversioned = |id: &str| id.rsplit_once("-v").map_or(id, |(name, _)| name).to_lowercase();
-            match Self::all().rfind(|level| unversioned(level.id) == unversioned(&lower)) {
-                Some(level) => UnknownLevel::OtherVersion { typed, successor: level.id },
-                None => UnknownLevel::Misspelt {
-                    suggestion: suggest(id, Self::all().map(|level| level.id)),
-                    typed,
-                },
+            match all_ids().rfind(|known| unversioned(known) == unversioned(&lower)) {
+                Some(_) if ControlTask::find(id).is_some() => UnknownLevel::NoGrid(typed),
+                Some(successor) => UnknownLevel::OtherVersion { typed, successor },
+                None => UnknownLevel::Misspelt { suggestion: suggest(id, all_ids()), typed },
             }
         })
     }

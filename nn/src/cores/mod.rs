@@ -22,6 +22,15 @@ pub enum CoreKind {
     None,
 }
 
+/// Which memories a core gives beside its outputs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Carry {
+    /// That after each sequence.
+    Last,
+    /// That which each frame starts from.
+    BeforeEach,
+}
+
 #[derive(Module, Debug)]
 pub struct Core {
     /// The input's share of every gate.
@@ -56,10 +65,11 @@ impl Core {
         rows: Vec<u32>,
         sequences: Sequences,
         memory: Tensor<2>,
+        carry: Carry,
     ) -> (Tensor<2>, Tensor<2>) {
         let starts = sequences.last_actions.iter().map(Option::is_none).collect();
         let (timeline, width, precision) =
-            (Timeline { rows, starts, steps: sequences.steps }, input.dims()[1], self.gates.precision);
+            (Timeline { rows, starts, steps: sequences.steps, carry }, input.dims()[1], self.gates.precision);
         let weight = self.recurrent.as_ref().map_or_else(|| memory.clone(), Param::val);
         let inputs = [self.gates.forward(input.clone()), input, weight, memory];
         let Output { value, carry } = match self.kind {
@@ -99,10 +109,11 @@ mod tests {
             (sequences, steps, width) in (1..8_usize, 1..6_usize, 1..40_usize),
             starts in prop::collection::vec(prop::bool::weighted(0.3), 48),
             inputs in prop::collection::vec(0..30, 48),
+            carry in prop::sample::select(vec![Carry::Last, Carry::BeforeEach]),
         ) {
             let frames = sequences * steps;
             let (inputs, rows) = distinct(inputs[..frames].iter());
-            let timeline = Timeline { rows, starts: starts[..frames].to_vec(), steps };
+            let timeline = Timeline { rows, starts: starts[..frames].to_vec(), steps, carry };
             assert_matches::<MinGru>(&timeline, inputs.len(), width);
             assert_matches::<Gru>(&timeline, inputs.len(), width);
             assert_matches::<Lstm>(&timeline, inputs.len(), width);

@@ -5,13 +5,14 @@ use std::marker::PhantomData;
 use burn::tensor::{Tensor, TensorData};
 use fearless_simd::dispatch;
 
+use super::Carry;
 use super::cells::{Cell, Inputs, MAX_GATES, MAX_STATES};
-use crate::Matrix;
 use crate::buffer::Buffer;
 use crate::distinct::SharedGradient;
 use crate::fused::{Fused, Output, indices};
 use crate::matmul::{Packed, Precision, Start, View};
 use crate::simd::*;
+use crate::{Matrix, tape};
 
 /// How the frames of a batch form sequences and episodes.
 #[derive(Clone)]
@@ -20,6 +21,7 @@ pub struct Timeline {
     pub rows: Vec<u32>,
     pub starts: Vec<bool>,
     pub steps: usize,
+    pub carry: Carry,
 }
 
 /// Takes the gates, the input, the recurrent weights and the first memory. A cell that is not recurrent ignores
@@ -76,7 +78,7 @@ impl<C: Cell> Recurrence<C> {
         output: &mut [f32],
         last: &mut [f32],
     ) {
-        let Timeline { rows, starts, steps } = &self.timeline;
+        let Timeline { rows, starts, steps, .. } = &self.timeline;
         let (sequences, width) = (rows.len() / steps, output.len() / rows.len());
         let (size, is_last) = (C::STATES * width, step + 1 == *steps);
         let (before, next) = self.before[step * last.len()..].split_at_mut(last.len());
@@ -105,7 +107,7 @@ impl<C: Cell> Recurrence<C> {
     /// Moves the gradient of the memory back by a step, leaving out what flows through the recurrent weights.
     #[inline(always)]
     fn step_back<S: Simd>(&self, simd: S, step: usize, [gates, gradient]: [&[f32]; 2], into: &mut Gradients) {
-        let Timeline { rows, starts, steps } = &self.timeline;
+        let Timeline { rows, starts, steps, .. } = &self.timeline;
         let (sequences, width) = (rows.len() / steps, gradient.len() / rows.len());
         let (size, past_size) = (C::STATES * width, Self::RECURRENT_GATES * width);
         let (mut of_gates, mut of_input) = (into.gates.rows(), into.input.rows());
@@ -150,8 +152,9 @@ struct Gradients {
 
 impl<C: Cell> Fused<4> for Recurrence<C> {
     fn plain(&self, [gates, input, weight, mut memory]: [Tensor<2>; 4]) -> Output<Tensor<2>> {
-        let (Timeline { rows, starts, steps }, device) = (&self.timeline, gates.device());
+        let (Timeline { rows, starts, steps, carry }, device) = (&self.timeline, gates.device());
         let (sequences, width, mut outputs) = (rows.len() / steps, input.dims()[1], Vec::new());
+        let mut befores = Vec::new();
         for step in 0..*steps {
             let frames = (step..rows.len()).step_by(*steps);
             let keep: Vec<f32> = frames.clone().map(|frame| f32::from(!starts[frame])).collect();
@@ -159,14 +162,14 @@ impl<C: Cell> Fused<4> for Recurrence<C> {
             let (rows, previous) =
                 (indices(frames.map(|frame| rows[frame]), &device), before.clone().narrow(1, 0, width));
             let recurrent = if C::RECURRENT { previous.matmul(weight.clone()) } else { previous };
+            befores.push(before.clone());
             let output;
             (output, memory) = C::plain(gates.clone().select(0, rows.clone()), recurrent, before);
             outputs.push(output + input.clone().select(0, rows));
         }
-        Output {
-            value: Tensor::stack::<3>(outputs, 1).reshape([rows.len(), width]),
-            carry: Some(memory.detach()),
-        }
+        let by_frame = |steps: Vec<Tensor<2>>| Tensor::stack::<3>(steps, 1).flatten(0, 1);
+        let memory = if *carry == Carry::Last { memory } else { by_frame(befores) };
+        Output { value: by_frame(outputs), carry: Some(memory.detach()) }
     }
 
     fn forward(&mut self, [gates, input, weight, memory]: &[Matrix; 4]) -> Output<Matrix> {
@@ -197,6 +200,14 @@ impl<C: Cell> Fused<4> for Recurrence<C> {
             }
             dispatch!(level(), simd => self.step(simd, step, inputs, output, last));
         }
+        if self.timeline.carry == Carry::BeforeEach {
+            carry = Matrix::stale(sequences * steps, size);
+            for (frame, before) in carry.values_mut().chunks_mut(size).enumerate() {
+                before.copy_from_slice(
+                    &self.before[(frame % steps * sequences + frame / steps) * size..][..size],
+                );
+            }
+        }
         Output { value, carry: Some(carry) }
     }
 
@@ -214,7 +225,8 @@ impl<C: Cell> Fused<4> for Recurrence<C> {
             recurrent: Buffer::stale(self.recurrent.len()),
             memory: Buffer::zeros(sequences * size),
         };
-        let transposed = C::RECURRENT.then(|| Packed::weights(weight, true, self.precision));
+        let transposed =
+            (C::RECURRENT && self.timeline.steps > 1).then(|| Packed::weights(weight, true, self.precision));
         let inputs = [gates.values(), gradient.values()];
         for step in (0..self.timeline.steps).rev() {
             dispatch!(level(), simd => self.step_back(simd, step, inputs, &mut of));
@@ -224,7 +236,7 @@ impl<C: Cell> Fused<4> for Recurrence<C> {
                 transposed.write_product(of_recurrent, Start::Output { stride: size }, false, &mut of.memory);
             }
         }
-        let of_weight = C::RECURRENT.then(|| {
+        let of_weight = (C::RECURRENT && !tape::is_constant(weight)).then(|| {
             let (frames, mut of_weight) = (gradient.rows(), weight.stale_to_share());
             let previous = View::new(&self.before, frames, width, size).transposed();
             let of_recurrent =

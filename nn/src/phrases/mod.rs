@@ -13,7 +13,7 @@ use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 use split::{MAX_PHRASES, Split};
 
-use crate::cores::Core;
+use crate::cores::{Carry, Core};
 use crate::cues::CueRows;
 use crate::encoder::Encoder;
 use crate::fused::Fused;
@@ -69,8 +69,13 @@ impl PhraseReader {
             let size = core.memory_size();
             let before = memory.reshaped(size).select(&split.slots).into_tensor(&phrases.device());
             let carry;
-            (phrases, carry) =
-                core.forward(phrases, (0..rows.len() as u32).collect(), split.sequences(), before);
+            (phrases, carry) = core.forward(
+                phrases,
+                (0..rows.len() as u32).collect(),
+                split.sequences(),
+                before,
+                Carry::Last,
+            );
             let after = after.values_mut();
             for (&slot, carry) in split.slots.iter().zip(Matrix::of(carry).values().chunks(size)) {
                 after[slot * size..][..size].copy_from_slice(carry);

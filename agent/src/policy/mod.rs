@@ -8,15 +8,14 @@ use auxrl_core::seeds::Stream;
 pub use choices::Choices;
 pub use gaussian::Gaussian;
 
-use crate::Frame;
-
 /// For each frame, what the loss gains by. The loss is `share` times the sum over the frames that are not idle.
-pub struct Pulls<'a> {
+pub struct Gains<'a> {
     /// By the log-probability of the action taken.
     pub taken: &'a [f32],
     pub entropy: f32,
-    /// By the log-probability of any advice.
-    pub advice: f32,
+    /// By the log-probability of each frame's advice, where it has any.
+    pub advice: (f32, &'a [Option<u32>]),
+    pub is_idle: &'a [bool],
     pub share: f32,
 }
 
@@ -31,7 +30,7 @@ pub trait Distribution {
     fn entropies(&self) -> Vec<f32>;
 
     /// Writes the loss's gradient for the outputs, which starts as zeros, and gives that for any spreads.
-    fn gradient(&self, actions: &[f32], frames: &[Frame], pulls: Pulls, of_outputs: &mut [f32]) -> Vec<f32>;
+    fn gradient(&self, actions: &[f32], gains: Gains, of_outputs: &mut [f32]) -> Vec<f32>;
 }
 
 #[cfg(test)]
@@ -86,7 +85,7 @@ mod tests {
 
     /// `numbers` are five outputs for three frames, and then any spreads.
     fn assert_slopes(numbers: &[f32], actions: &[f32], policy: fn(&[f32]) -> Box<dyn Distribution + '_>) {
-        let (taken, frames) = ([0.7, -1.3, 0.0], [Frame::default(); 3]);
+        let taken = [0.7, -1.3, 0.0];
         let loss = |numbers: &[f32]| -> f32 {
             let (policy, terms) = (policy(numbers), taken.iter());
             let terms = terms.zip(policy.log_probabilities(actions)).zip(policy.entropies());
@@ -94,9 +93,11 @@ mod tests {
                 .map(|((pull, log_probability), entropy)| -0.5 * (pull * log_probability + 0.3 * entropy))
                 .sum()
         };
-        let (mut gradient, pulls) =
-            (vec![0.0; 15], Pulls { taken: &taken, entropy: 0.3, advice: 0.0, share: 0.5 });
-        let of_spreads = policy(numbers).gradient(actions, &frames, pulls, &mut gradient);
+        let (mut gradient, gains) = (
+            vec![0.0; 15],
+            Gains { taken: &taken, entropy: 0.3, advice: (0.0, &[]), is_idle: &[false; 3], share: 0.5 },
+        );
+        let of_spreads = policy(numbers).gradient(actions, gains, &mut gradient);
         gradient.extend(of_spreads);
         assert_eq!(gradient.len(), numbers.len());
         for (index, got) in gradient.into_iter().enumerate() {

@@ -4,8 +4,7 @@ use auxrl_core::seeds::Stream;
 use auxrl_nn::Softmax;
 use rand::RngExt;
 
-use super::{Distribution, Pulls};
-use crate::Frame;
+use super::{Distribution, Gains};
 
 pub struct Choices<'a> {
     frames: usize,
@@ -77,26 +76,20 @@ impl Distribution for Choices<'_> {
         sums
     }
 
-    fn gradient(
-        &self,
-        actions: &[f32],
-        frames: &[Frame],
-        pulls: Pulls,
-        mut of_outputs: &mut [f32],
-    ) -> Vec<f32> {
-        let (share, rows) = (pulls.share, self.frames);
+    fn gradient(&self, actions: &[f32], gains: Gains, mut of_outputs: &mut [f32]) -> Vec<f32> {
+        let (share, rows) = (gains.share, self.frames);
         for (choice, (logits, softmax)) in self.each.iter().enumerate() {
             let of_logits = of_outputs.split_off_mut(..logits.len()).expect("there is room for each logit");
             // For each frame, the part of a logit's gradient, over its probability, that all actions share.
             let mut common = vec![0.0; rows];
-            for (row, (frame, taken)) in frames.iter().zip(self.taken(actions, choice)).enumerate() {
-                let pull = pulls.taken[row];
+            for (row, taken) in self.taken(actions, choice).enumerate() {
+                let pull = gains.taken[row];
                 common[row] =
-                    pull + pulls.entropy * (softmax.entropies()[row] - softmax.log_normalizers()[row]);
+                    pull + gains.entropy * (softmax.entropies()[row] - softmax.log_normalizers()[row]);
                 of_logits[taken] = -share * pull;
-                if let Some(advice) = frame.advice {
-                    common[row] += pulls.advice;
-                    of_logits[advice as usize * rows + row] -= share * pulls.advice;
+                if let Some(&Some(advice)) = gains.advice.1.get(row) {
+                    common[row] += gains.advice.0;
+                    of_logits[advice as usize * rows + row] -= share * gains.advice.0;
                 }
             }
             for (of_logits, (logits, chances)) in
@@ -105,8 +98,11 @@ impl Distribution for Choices<'_> {
                 for ((of_logit, common), (logit, chance)) in
                     of_logits.iter_mut().zip(&common).zip(logits.iter().zip(chances))
                 {
-                    *of_logit += share * chance * (common + pulls.entropy * logit);
+                    *of_logit += share * chance * (common + gains.entropy * logit);
                 }
+            }
+            for row in (0..rows).filter(|&row| gains.is_idle[row]) {
+                of_logits[row..].iter_mut().step_by(rows).for_each(|of_logit| *of_logit = 0.0);
             }
         }
         Vec::new()

@@ -1,11 +1,11 @@
 use auxrl_aux::{HeadSpecs, Heads};
 use auxrl_core::{ActionKind, seeds};
-use auxrl_nn::{Linear, Matrix, Network, Pace, RepeatPenalty, Repeats, Sequences, Weights, init};
+use auxrl_nn::{Linear, Matrix, Network, RepeatPenalty, Repeats, Sequences, Weights, fused, init};
 use burn::module::{Module, Param};
 use burn::tensor::{Device, Tensor};
 
+use crate::TrainError;
 use crate::policy::{Choices, Distribution, Gaussian};
-use crate::{Optimizer, PpoConfig};
 
 /// The first deviation of an action's numbers.
 const FIRST_DEVIATION: f32 = 0.6;
@@ -18,13 +18,13 @@ pub struct Agent<N: Module> {
     pub actor_critic: Linear,
     pub aux: Heads,
     pub repeat_penalty: Option<RepeatPenalty>,
-    /// Where actions are numbers, the logarithms of their deviations.
+    /// Where actions are numbers that are drawn, the logarithms of their deviations.
     pub spreads: Option<Param<Tensor<2>>>,
     #[module(skip)]
     pub action_kind: ActionKind,
 }
 
-pub(crate) struct Forward {
+pub struct Forward {
     pub features: Tensor<2>,
     pub actor_critic: Tensor<2>,
     pub memory: Tensor<2>,
@@ -48,8 +48,13 @@ impl<N: Network> Agent<N> {
         Self { spreads: (action_kind == ActionKind::Numbers).then(spreads), action_kind, ..self }.valid()
     }
 
+    /// With actions that are the hyperbolic tangents of its outputs. The value is then unused.
+    pub fn deterministic(self) -> Self {
+        Self { spreads: None, action_kind: ActionKind::Numbers, ..self }
+    }
+
     /// Takes the transpose of `actor_critic`'s outputs. Gives the policy, and the values.
-    pub(crate) fn read<'a>(&self, outputs: &'a Matrix) -> (Box<dyn Distribution + 'a>, &'a [f32]) {
+    pub fn read<'a>(&self, outputs: &'a Matrix) -> (Box<dyn Distribution + 'a>, &'a [f32]) {
         let (policy, values) = outputs.values().split_at(self.actions() * outputs.columns());
         let policy: Box<dyn Distribution> = match (&self.spreads, &self.action_kind) {
             (Some(spreads), _) => Box::new(Gaussian::new(policy, Matrix::of(spreads.val()).values().into())),
@@ -60,8 +65,27 @@ impl<N: Network> Agent<N> {
     }
 
     /// The most likely action for each frame of `actor_critic`'s outputs.
-    pub(crate) fn likeliest(&self, outputs: Tensor<2>) -> Vec<f32> {
-        self.read(&Matrix::of(outputs).transposed()).0.likeliest()
+    pub fn likeliest(&self, outputs: Tensor<2>) -> Vec<f32> {
+        let outputs = Matrix::of(outputs);
+        if self.action_kind == ActionKind::Numbers && self.spreads.is_none() {
+            let numbers = outputs.values().chunks(outputs.columns()).flat_map(|row| &row[..self.actions()]);
+            return numbers.map(|number| number.tanh()).collect();
+        }
+        self.read(&outputs.transposed()).0.likeliest()
+    }
+
+    /// The parts of a loss whose gradients are known: for the transposed outputs, and for any spreads.
+    pub fn losses(
+        &self,
+        outputs: Tensor<2>,
+        loss: f32,
+        of_outputs: &Matrix,
+        of_spreads: Vec<f32>,
+    ) -> Vec<Tensor<1>> {
+        let spreads = self.spreads.as_ref();
+        let spreads = spreads
+            .map(|spreads| fused::loss(spreads.val(), 0.0, Matrix::new(of_spreads, 1, self.actions())));
+        [fused::loss(outputs, loss, of_outputs.transposed())].into_iter().chain(spreads).collect()
     }
 
     /// The policy's outputs.
@@ -69,8 +93,22 @@ impl<N: Network> Agent<N> {
         self.actor_critic.outputs() - 1
     }
 
+    /// The names of the labels that its heads predict.
+    pub fn labels(&self) -> impl Iterator<Item = &str> {
+        self.aux.specs().iter().map(|head| head.name.as_str())
+    }
+
+    pub fn check_repeats(&self) -> Result<(), TrainError> {
+        match self.repeat_penalty.is_some() && self.action_kind != ActionKind::Choice {
+            true => Err(TrainError::Settings(
+                "counts of repeats need actions that are one choice; set repeat_penalty to 0".into(),
+            )),
+            false => Ok(()),
+        }
+    }
+
     /// For one environment.
-    pub(crate) fn repeats(&self) -> Repeats {
+    pub fn repeats(&self) -> Repeats {
         Repeats::new(if self.repeat_penalty.is_some() { self.actions() } else { 0 })
     }
 
@@ -79,28 +117,11 @@ impl<N: Network> Agent<N> {
         weights.0.get("actor_critic.bias")?.values.len().checked_sub(1)
     }
 
-    /// How the parameter with each name is stepped, at this learning rate.
-    pub(crate) fn pace(&self, rate: f32, config: &PpoConfig) -> impl Fn(&str) -> Pace + use<N> {
-        let (config, heads) = (*config, self.aux.clone());
-        let even = (config.optimizer == Optimizer::Muon).then_some(self.network.precision());
-        move |name| {
-            let scaled = |scale: f32| Pace { rate: rate * scale, clipped: true, decay: 0.0, even: None };
-            match name.split_once('.') {
-                Some(("network", name)) if N::is_embedding(name) => scaled(config.embedding_lr_scale),
-                Some(("actor_critic", _)) => scaled(config.policy_lr_scale),
-                Some(("aux", name)) => {
-                    Pace { clipped: !heads.is_detached(name), ..scaled(config.head_lr_scale) }
-                }
-                _ => Pace { decay: rate * config.weight_decay, even, ..scaled(1.0) },
-            }
-        }
-    }
-
-    pub(crate) fn device(&self) -> Device {
+    pub fn device(&self) -> Device {
         self.actor_critic.weight.device()
     }
 
-    pub(crate) fn forward(&self, input: Sequences, memory: &Matrix) -> Forward {
+    pub fn forward(&self, input: Sequences, memory: &Matrix) -> Forward {
         let (features, memory) = self.network.forward(input, memory.clone().into_tensor(&self.device()));
         let mut actor_critic = self.actor_critic.forward(features.clone());
         if let Some(penalty) = &self.repeat_penalty {

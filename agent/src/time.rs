@@ -42,7 +42,7 @@ impl AddAssign for TimeSpent {
     }
 }
 
-pub(crate) struct Stopwatch(Instant);
+pub struct Stopwatch(Instant);
 
 impl Stopwatch {
     pub fn start() -> Self {

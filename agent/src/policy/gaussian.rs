@@ -4,8 +4,7 @@ use auxrl_core::seeds::Stream;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::{Distribution, Pulls};
-use crate::Frame;
+use super::{Distribution, Gains};
 
 /// Half the logarithm of 2π.
 const LOG_ROOT_TAU: f32 = 0.918_938_5;
@@ -63,13 +62,13 @@ impl Distribution for Gaussian<'_> {
         vec![self.log_normalizer() + 0.5 * self.spreads.len() as f32; self.frames]
     }
 
-    fn gradient(&self, actions: &[f32], frames: &[Frame], pulls: Pulls, of_means: &mut [f32]) -> Vec<f32> {
+    fn gradient(&self, actions: &[f32], gains: Gains, of_means: &mut [f32]) -> Vec<f32> {
         let mut of_spreads = vec![0.0; self.spreads.len()];
-        for (frame, &pull) in pulls.taken.iter().enumerate().filter(|&(frame, _)| !frames[frame].is_idle) {
+        for (frame, &pull) in gains.taken.iter().enumerate().filter(|&(frame, _)| !gains.is_idle[frame]) {
             for (number, score) in self.scores(actions, frame).enumerate() {
                 of_means[number * self.frames + frame] =
-                    -pulls.share * pull * score / self.deviations[number];
-                of_spreads[number] -= pulls.share * (pull * (score * score - 1.0) + pulls.entropy);
+                    -gains.share * pull * score / self.deviations[number];
+                of_spreads[number] -= gains.share * (pull * (score * score - 1.0) + gains.entropy);
             }
         }
         of_spreads

@@ -1,11 +1,16 @@
 //! Environments in the middle of their episodes, with what they return checked.
 
+use auxrl_aux::LabelSource;
 use auxrl_core::{ActionKind, Control, EnvSpec, Kind, Observations, Step, Value, VecEnv};
 use auxrl_nn::{Repeats, Sequences};
+use serde::{Deserialize, Serialize};
 
-use crate::{EXPERT_LABEL, PpoError};
+use crate::TrainError;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The label that holds the number of the action that an expert advises.
+pub const EXPERT_LABEL: &str = "expert_action";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EpisodeResult {
     pub total_reward: f64,
     pub length: usize,
@@ -28,7 +33,8 @@ pub fn number_of(action: &[f32], kind: &ActionKind) -> u32 {
 #[derive(Clone, Default)]
 pub struct Episode {
     pub seed: u64,
-    /// With the seed, these bring a fresh environment to the same state. Empty where nothing could.
+    /// With the seed, these bring a fresh environment to the same state. Empty where nothing could. An action
+    /// that is not one choice is kept as the bits of its numbers.
     pub actions: Vec<u32>,
     pub length: usize,
     /// It has ended, and the environment needs a step to begin the next.
@@ -53,16 +59,16 @@ impl Episodes {
         Self { envs, spec, control, each, steps: Vec::new() }
     }
 
-    pub fn reset(&mut self, starts: &[(usize, u64)]) -> Result<(), PpoError> {
-        self.envs.reset(starts).map_err(PpoError::Failed)?;
+    pub fn reset(&mut self, starts: &[(usize, u64)]) -> Result<(), TrainError> {
+        self.envs.reset(starts).map_err(TrainError::Failed)?;
         starts.iter().for_each(|&(env, seed)| self.begin(env, seed));
         Ok(())
     }
 
     /// Moves on from episodes that have ended.
-    pub fn advance(&mut self, starts: &[(usize, u64)]) -> Result<(), PpoError> {
+    pub fn advance(&mut self, starts: &[(usize, u64)]) -> Result<(), TrainError> {
         if !starts.is_empty() {
-            self.envs.advance(starts).map_err(PpoError::Failed)?;
+            self.envs.advance(starts).map_err(TrainError::Failed)?;
         }
         for &(env, seed) in starts {
             match self.control {
@@ -84,12 +90,13 @@ impl Episodes {
     }
 
     /// An idle step counts as the end of an episode.
-    pub fn step(&mut self, envs: &[usize], actions: &[f32]) -> Result<&[Step], PpoError> {
+    pub fn step(&mut self, envs: &[usize], actions: &[f32]) -> Result<&[Step], TrainError> {
         self.steps.clear();
-        self.envs.step(envs, actions, &mut self.steps).map_err(PpoError::Failed)?;
+        self.envs.step(envs, actions, &mut self.steps).map_err(TrainError::Failed)?;
         let actions = actions.chunks(actions.len() / envs.len());
         for ((&env, step), action) in envs.iter().zip(&mut self.steps).zip(actions) {
-            let (episode, action) = (&mut self.each[env], number_of(action, &self.spec.action_kind));
+            let (episode, numbers, action) =
+                (&mut self.each[env], action, number_of(action, &self.spec.action_kind));
             if episode.is_idle {
                 *step = Step { terminated: true, ..Step::default() };
                 continue;
@@ -98,8 +105,10 @@ impl Episodes {
                 let problem = format!("the reward of step {} is {}", episode.length, step.reward);
                 return Err(self.error(env, problem));
             }
-            if self.control == Control::Replay {
-                episode.actions.push(action);
+            match (self.control, &self.spec.action_kind) {
+                (Control::Replay, ActionKind::Choice) => episode.actions.push(action),
+                (Control::Replay, _) => episode.actions.extend(numbers.iter().map(|number| number.to_bits())),
+                _ => {}
             }
             episode.trail.last_action = Some(action);
             episode.trail.repeats.advance(Some(action), || self.envs.observe(env));
@@ -110,8 +119,23 @@ impl Episodes {
     }
 
     /// Tells whether that ended the episode.
-    pub fn choose(&mut self, env: usize, action: u32) -> Result<bool, PpoError> {
+    pub fn choose(&mut self, env: usize, action: u32) -> Result<bool, TrainError> {
         Ok(self.step(&[env], &[action as f32])?[0].ends_episode())
+    }
+
+    /// Takes the [`Episode::actions`] of an episode that had not ended.
+    pub fn replay(&mut self, env: usize, actions: &[u32]) -> Result<(), TrainError> {
+        let kind = self.spec.action_kind.clone();
+        let number =
+            |&kept: &u32| if kind == ActionKind::Choice { kept as f32 } else { f32::from_bits(kept) };
+        for action in actions.chunks(kind.width(self.spec.actions)) {
+            if self.step(&[env], &action.iter().map(number).collect::<Vec<_>>())?[0].ends_episode() {
+                return Err(
+                    self.error(env, "the same actions now end it early, so it cannot be resumed".into())
+                );
+            }
+        }
+        Ok(())
     }
 
     pub fn observe_into(
@@ -119,11 +143,11 @@ impl Episodes {
         env: usize,
         observations: &mut Observations,
         row: usize,
-    ) -> Result<(), PpoError> {
+    ) -> Result<(), TrainError> {
         observations.set(row, self.envs.observe(env)).map_err(|problem| self.error(env, problem.to_string()))
     }
 
-    pub fn sight(&self, envs: &[usize]) -> Result<Sight, PpoError> {
+    pub fn sight(&self, envs: &[usize]) -> Result<Sight, TrainError> {
         let mut observations = Observations::zeros(self.spec.observation, envs.len());
         for (row, &env) in envs.iter().enumerate() {
             self.observe_into(env, &mut observations, row)?;
@@ -137,7 +161,7 @@ impl Episodes {
     }
 
     /// The expert's, among this many actions.
-    pub fn advice(&self, env: usize, actions: usize) -> Result<Option<u32>, PpoError> {
+    pub fn advice(&self, env: usize, actions: usize) -> Result<Option<u32>, TrainError> {
         match self.label(env, EXPERT_LABEL).unwrap_or(Value::Missing) {
             Value::Missing => Ok(None),
             Value::Number(action) if Kind::Multiclass(actions).admits(action) => Ok(Some(action as u32)),
@@ -153,11 +177,26 @@ impl Episodes {
         EpisodeResult { total_reward, length, success: self.envs.is_success(env, total_reward) }
     }
 
-    pub fn error(&self, env: usize, problem: String) -> PpoError {
+    pub fn error(&self, env: usize, problem: String) -> TrainError {
         match self.control {
-            Control::Replay => PpoError::Env { seed: self.each[env].seed, problem },
-            _ => PpoError::Unseeded { env, problem },
+            Control::Replay => TrainError::Env { seed: self.each[env].seed, problem },
+            _ => TrainError::Unseeded { env, problem },
         }
+    }
+}
+
+/// Asks the environments for a label only when a head wants it.
+impl LabelSource for Episodes {
+    fn environments(&self, _: &str) -> Option<usize> {
+        Some(self.each.len())
+    }
+
+    fn get(&self, name: &str, env: usize) -> Option<Value> {
+        self.label(env, name)
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.envs.label_names()
     }
 }
 

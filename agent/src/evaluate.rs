@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use auxrl_core::{Control, Env, VecEnv};
+use auxrl_core::{ActionKind, Control, Env, VecEnv};
 use auxrl_nn::{Matrix, Network};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::episodes::Episodes;
 use crate::rut::Rut;
-use crate::{Agent, EpisodeResult, PpoError};
+use crate::{Agent, EpisodeResult, TrainError};
 
 /// Means over some episodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,7 +54,7 @@ pub fn evaluate<N: Network>(
     make_env: &(impl Fn() -> Box<dyn Env> + Sync),
     seeds: impl Iterator<Item = u64> + Send,
     envs: usize,
-) -> Result<Score, PpoError> {
+) -> Result<Score, TrainError> {
     let count = seeds.size_hint().1.unwrap_or(usize::MAX);
     let threads = rayon::current_num_threads().min(count);
     let (envs, seeds) = (envs.clamp(1, count.div_ceil(threads.max(1)).max(1)), Mutex::new(seeds));
@@ -73,7 +73,7 @@ pub fn evaluate_on<N: Network>(
     envs: Box<dyn VecEnv>,
     mut seeds: Range<u64>,
     cap: usize,
-) -> Result<(Score, usize, Box<dyn VecEnv>), PpoError> {
+) -> Result<(Score, usize, Box<dyn VecEnv>), TrainError> {
     let (mut episodes, mut results) = (Episodes::new(envs, agent.repeats()), Vec::new());
     // Environments in lockstep play one episode each and start again, as going on would favour short episodes.
     let round =
@@ -97,13 +97,14 @@ fn play<N: Network>(
     episodes: &mut Episodes,
     mut next_seed: impl FnMut() -> Option<u64>,
     cap: usize,
-) -> Result<Played, PpoError> {
+) -> Result<Played, TrainError> {
     let starts: Vec<(usize, u64)> =
         (0..episodes.each.len()).zip(std::iter::from_fn(&mut next_seed)).collect();
     episodes.reset(&starts)?;
     let (mut playing, size): (Vec<usize>, _) = ((0..starts.len()).collect(), agent.network.memory_size());
     // With counts of repeats, the input never comes round again.
-    let skips = episodes.control == Control::Replay && agent.repeat_penalty.is_none() && cap == usize::MAX;
+    let is_replayed = episodes.control == Control::Replay && agent.action_kind == ActionKind::Choice;
+    let skips = is_replayed && agent.repeat_penalty.is_none() && cap == usize::MAX;
     let mut ruts: Vec<Rut> =
         playing.iter().filter(|_| skips).map(|_| Rut::new(episodes.spec.observation)).collect();
     let (mut memory, mut results) = (Matrix::zeros(playing.len(), size), Vec::new());

@@ -5,7 +5,7 @@
 
 use auxrl_core::{ObservationSpace, Observations};
 
-use crate::PpoError;
+use crate::TrainError;
 use crate::episodes::Episodes;
 
 /// The longest circle that is noticed.
@@ -36,7 +36,7 @@ impl Rut {
         episodes: &mut Episodes,
         env: usize,
         memory: &mut [f32],
-    ) -> Result<bool, PpoError> {
+    ) -> Result<bool, TrainError> {
         let Some(&last_action) = episodes.each[env].actions.get(PATIENCE..).and_then(<[u32]>::last) else {
             self.actions.clear();
             return Ok(false);

@@ -1,32 +1,35 @@
 //! The library's front door: an environment and a network, to train, resume or evaluate.
 
+mod launch;
+mod probe;
+mod recording;
+
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
+use auxrl_agent::{Agent, EXPERT_LABEL, Player, in_pool};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::seeds::{self, Stream};
-use auxrl_core::{Env, EnvSpec};
+use auxrl_core::{Env, EnvSpec, Observations};
 use auxrl_envs::Action;
 use auxrl_nn::{Network, StandardNetwork};
-use auxrl_ppo::{Agent, EXPERT_LABEL, Player, Ppo};
+use launch::Launch;
+pub use probe::{Probe, ProbedHead};
+pub use recording::{Recorded, Recording};
 
-use crate::agents::{MakeNetwork, initialize, new_agent, standard_network, with_weights};
-use crate::config::{EMBEDDING_LR_SCALE, MAX_EPISODES, check_range};
+use crate::agents::{MakeNetwork, new_agent, standard_network, with_weights};
+use crate::config::{EMBEDDING_LR_SCALE, MAX_EPISODES, REPLAY_BYTES, REPLAY_FRAMES, check_range};
+use crate::demos::DemoFile;
 use crate::lineup::Lineup;
-use crate::pool::{in_pool, pool};
-use crate::progress::note;
-use crate::run::{CONFIG, RunDirectory, Totals, read_weights};
-use crate::source::{EnvSource, Hosted, SPACES};
+use crate::pool::pool;
+use crate::run::{CONFIG, read_weights};
+use crate::source::{EnvSource, Hosted};
 use crate::tasks::Tasks;
-use crate::training::Training;
-use crate::{Config, Layer, Scores, Summary, memory};
-
-/// The frames in which a key of a hosted environment must arrive, before it is taken for a misspelling.
-const PATIENCE: u64 = 20_000;
+use crate::{Algo, Config, Layer, Scores, Summary, memory};
 
 pub struct Experiment<'a, N = StandardNetwork> {
     tasks: Tasks<'a>,
@@ -82,18 +85,15 @@ impl<'a, N: Network> Experiment<'a, N> {
         Self { member: Some(member), ..self }
     }
 
-    /// The config of a new run with these settings, over the environment's defaults.
+    /// The config of a new run with these settings, over the defaults of the environment and the algorithm.
     pub fn config(&self, settings: Layer) -> Result<Config> {
-        let mut defaults = Config::default();
-        let Some(hosted) = &self.tasks.hosted else { return settings.over(defaults) };
-        hosted.source.defaults()?.apply(&mut defaults)?;
         let has_minibatches = settings.get("minibatches").is_some();
-        let config = settings.over(defaults)?;
+        let mut config = settings.over(&self.tasks.defaults()?)?;
         // Python environments are often few.
-        Ok(Config {
-            minibatches: config.minibatches.min(if has_minibatches { usize::MAX } else { config.envs }),
-            ..config
-        })
+        if self.is_hosted() && config.algo == Algo::Ppo && !has_minibatches {
+            config.minibatches = config.minibatches.min(config.envs);
+        }
+        Ok(config)
     }
 
     /// Whether the environments live elsewhere.
@@ -110,13 +110,22 @@ impl<'a, N: Network> Experiment<'a, N> {
         // matter, and a task that hangs on telling them apart can never be learnt after that.
         let embedding_lr_scale =
             || Some(if self.tasks.have_one_mission() { 0.0 } else { EMBEDDING_LR_SCALE });
+        let (spec, config) = match config.algo {
+            Algo::Imitation => {
+                (self.tasks.spec()?, config.clone().for_episodes(&DemoFile::open(config.demos()?)?.lengths)?)
+            }
+            _ => (self.tasks.spec()?, config.clone()),
+        };
+        let replay_frames = REPLAY_FRAMES.min(REPLAY_BYTES / Observations::bytes_per_row(spec.observation));
         let config = Config {
             env: self.tasks.names(),
-            frames: config.frames.or(Some(self.tasks.spec()?.frames)),
+            frames: config.frames.or(Some(spec.frames)),
+            replay_frames: config.replay_frames.or(Some(replay_frames)),
+            demos: config.demos.as_ref().map(std::path::absolute).transpose()?,
             embedding_lr_scale: config.embedding_lr_scale.or_else(embedding_lr_scale),
             shards: config.shards(),
             init: config.init.as_ref().map(std::path::absolute).transpose()?,
-            ..config.clone()
+            ..config
         };
         let (.., fit) = self.check(&config)?;
         Ok((config, fit))
@@ -126,15 +135,7 @@ impl<'a, N: Network> Experiment<'a, N> {
     pub fn train(&self, config: &Config) -> Result<Summary> {
         let (clock, (config, _)) = (Instant::now(), self.complete(config)?);
         config.init.iter().try_for_each(|init| self.check_spaces(init))?;
-        let mut ppo = self.trainer(&config)?;
-        initialize(&mut ppo.agent, &config)?;
-        let directory = match &config.out {
-            Some(out) => RunDirectory::create(out)?,
-            None => RunDirectory::create_numbered(&default_name(&config, ppo.agent.aux.specs()))?,
-        };
-        directory.write(CONFIG, config.to_toml().as_bytes())?;
-        let opening = format!("Training on {} in {}", config.env, directory.path().display());
-        self.run(&opening, config, &directory, ppo, Totals::default(), clock)
+        self.launch(Launch { config, resumed: None, clock })
     }
 
     /// Continues a run from its checkpoint, to the very result that it would have had.
@@ -148,29 +149,13 @@ impl<'a, N: Network> Experiment<'a, N> {
         self.check_name(&config)?;
         self.check_spaces(directory)?;
         ensure!(config.frames.is_some(), "{} holds no run: its {CONFIG} has no frames", directory.display());
-        let directory = RunDirectory::open(directory)?;
-        let (mut ppo, mut totals) = (self.trainer(&config)?, Totals::default());
-        match directory.read_checkpoint()? {
-            None => initialize(&mut ppo.agent, &config)?,
-            Some(checkpoint) => {
-                let saved = Config::from_toml(&checkpoint.config)?;
-                if let Some(key) = config.first_difference(&saved) {
-                    let was = saved.text_of(key);
-                    bail!(
-                        "`{key}` in {CONFIG} has changed since the checkpoint, where it was {was}; a run keeps its settings"
-                    );
-                }
-                ppo.restore(checkpoint.ppo)?;
-                totals = checkpoint.totals;
-            }
-        }
-        let opening = format!("Resuming {} at {} frames", directory.path().display(), ppo.frames());
-        self.run(&opening, config, &directory, ppo, totals, clock)
+        self.launch(Launch { config, resumed: Some(directory), clock })
     }
 
-    /// How many episodes a finished run is scored on, unless another number is asked for.
-    pub fn usual_episodes(&self) -> u64 {
-        if self.is_hosted() { 1000 } else { 10_000 }
+    /// The episodes that a finished run is scored on: by default the usual number, beyond those of validation.
+    pub fn scoring_seeds(&self, first: Option<u64>, episodes: Option<u64>) -> Range<u64> {
+        let first = first.unwrap_or(seeds::EVALUATION);
+        first..first.saturating_add(episodes.unwrap_or(if self.is_hosted() { 1000 } else { 10_000 }))
     }
 
     /// Plays the most likely action of a run's policy, once on each of `seeds` in each environment.
@@ -236,62 +221,24 @@ impl<'a, N: Network> Experiment<'a, N> {
         let spec = self.tasks.spec()?;
         Lineup::new(&self.tasks, config)?;
         let heads = self.tasks.heads(&config.aux)?;
-        let has_expert = spec.labels.iter().any(|label| label.name == EXPERT_LABEL && !label.outcome);
         ensure!(
-            config.imitate == 0.0 || has_expert || self.is_hosted(),
+            config.imitate == 0.0 || self.may_have_expert(&spec),
             "`imitate` needs the label `{EXPERT_LABEL}`, which {} lacks",
             self.tasks.names()
         );
-        let fit = memory::check(config, &spec, &heads)?;
+        let demos = config
+            .demos
+            .as_deref()
+            .filter(|_| config.algo == Algo::Imitation)
+            .map(DemoFile::open)
+            .transpose()?;
+        demos.iter().try_for_each(|demos| demos.labels(&heads).map(drop))?;
+        let fit = memory::check(config, &spec, &heads, demos.as_ref().map_or(&[], |demos| &demos.lengths))?;
         Ok((spec, heads, fit))
     }
 
-    fn trainer(&self, config: &Config) -> Result<Ppo<N>> {
-        let (spec, heads, _) = self.check(config)?;
-        let (lineup, agent, ppo) =
-            (Lineup::new(&self.tasks, config)?, self.agent(config, &spec, &heads), config.ppo());
-        let Some(hosted) = &self.tasks.hosted else {
-            return Ok(Ppo::new(agent, |env| lineup.make(env), ppo)?);
-        };
-        let envs = hosted.source.open(&config.request(config.envs, &Ppo::labels(&agent, &ppo)))?;
-        Ok(Ppo::on(agent, envs, ppo, config.budget().min(PATIENCE) as usize)?)
+    /// A hosted environment does not declare its labels.
+    fn may_have_expert(&self, spec: &EnvSpec) -> bool {
+        self.is_hosted() || spec.labels.iter().any(|label| label.name == EXPERT_LABEL && !label.outcome)
     }
-
-    fn run(
-        &self,
-        opening: &str,
-        config: Config,
-        directory: &RunDirectory,
-        ppo: Ppo<N>,
-        totals: Totals,
-        clock: Instant,
-    ) -> Result<Summary> {
-        if let Some(hosted) = &self.tasks.hosted {
-            directory.write(SPACES, format!("{:#}\n", hosted.source.spaces()).as_bytes())?;
-        }
-        let lineup = Lineup::new(&self.tasks, &config)?;
-        let pool = self.member.is_none().then(|| pool(config.threads)).transpose()?;
-        let (whole, learning) = if self.is_hosted() { (None, pool.as_ref()) } else { (pool.as_ref(), None) };
-        let (tasks, member) = (&self.tasks, self.member);
-        let training =
-            Training { config, directory, lineup, tasks, member, pool: learning, ppo, totals, clock };
-        if member.is_none() {
-            note(opening);
-        }
-        in_pool(whole, || training.run(&self.stop))
-    }
-}
-
-/// Such as `BabyAI-GoToLocal-v0_see_obj+expert_action_seed1`.
-fn default_name(config: &Config, heads: &HeadSpecs) -> String {
-    let heads = match heads.len() {
-        0 => "no-heads".into(),
-        1..=3 => heads.iter().map(|head| head.full_name()).collect::<Vec<_>>().join("+"),
-        count => format!("{count}-heads"),
-    };
-    let levels = match config.env.split(',').count() {
-        1 => config.env.clone(),
-        count => format!("{count}-levels"),
-    };
-    format!("{levels}_{heads}_seed{}", config.seed)
 }

@@ -1,0 +1,53 @@
+//! What the algorithms share: an agent, its episodes, their scoring, and the shape of a trainer. It knows no concrete
+//! environment and no file format.
+//!
+//! Work runs on the current rayon pool, and no result depends on its size.
+
+mod agent;
+mod algorithm;
+mod descent;
+mod episodes;
+mod evaluate;
+mod player;
+pub mod policy;
+mod pulls;
+mod reward_scale;
+mod runner;
+mod rut;
+mod time;
+
+pub use agent::{Agent, Forward};
+pub use algorithm::{Algorithm, Report, Turn, in_pool};
+pub use descent::{Descent, Optimizer, fade};
+pub use episodes::{EXPERT_LABEL, EpisodeResult, Episodes, Sight, number_of};
+pub use evaluate::{Score, evaluate, evaluate_on};
+pub use player::{Decision, Player};
+pub use pulls::{Pulls, Sample};
+pub use reward_scale::RewardScale;
+pub use runner::{EnvState, Outcome, Runner};
+pub use time::{Stopwatch, TimeSpent};
+
+#[derive(Debug, thiserror::Error)]
+pub enum TrainError {
+    #[error("{0}")]
+    Settings(String),
+    #[error(transparent)]
+    Label(#[from] auxrl_aux::CollectError),
+    #[error(transparent)]
+    Minibatches(#[from] auxrl_core::MinibatchError),
+    #[error("in the episode of seed {seed}, {problem}")]
+    Env { seed: u64, problem: String },
+    #[error("in environment {env}, {problem}")]
+    Unseeded { env: usize, problem: String },
+    #[error("the environment failed")]
+    Failed(#[source] auxrl_core::EnvError),
+    #[error(transparent)]
+    NotFinite(#[from] auxrl_nn::NotFinite),
+    #[error(transparent)]
+    Weights(#[from] auxrl_nn::WeightsError),
+    #[error("the saved state does not fit: {0}")]
+    State(String),
+    /// A long turn was given up on request. The trainer is left halfway through it.
+    #[error("stopped")]
+    Stopped,
+}

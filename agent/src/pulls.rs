@@ -1,0 +1,93 @@
+//! Measures how hard each head pulls on the shared layers, and whether it pulls the way that the main loss does.
+
+use std::ops::Range;
+
+use auxrl_aux::{Balancer, HeadSpecs, LabelBatch, SupervisedLossUpdater};
+use auxrl_core::Metrics;
+use auxrl_nn::{Differentiator, Gradients, Matrix, Network, Sequences, parallel};
+use burn::tensor::Tensor;
+
+use crate::Agent;
+
+/// The frames between two measurements for `auto` weights.
+const BALANCE_EVERY: u64 = 16_384;
+
+/// The frames that are measured on.
+pub struct Sample<'a> {
+    pub input: Sequences<'a>,
+    pub memory: &'a Matrix,
+    pub labels: &'a LabelBatch,
+}
+
+/// The lengths of gradients on the network's parameters.
+pub struct Pulls {
+    specs: HeadSpecs,
+    main: f64,
+    /// For each head asked for: its number, the length at coefficient 1, and the product with the main gradient.
+    heads: Vec<(usize, f64, f64)>,
+}
+
+impl Pulls {
+    /// The heads whose weight is `auto`, if they are due to be measured in the `span` frames from `frames` on.
+    pub fn to_balance(specs: &HeadSpecs, frames: u64, span: u64) -> Option<Vec<usize>> {
+        let is_due = frames % BALANCE_EVERY < span;
+        some((0..specs.len()).filter(|&head| is_due && specs[head].weight.auto))
+    }
+
+    /// Those of these heads that have a gradient on the network, if any do.
+    pub fn attached(specs: &HeadSpecs, heads: Range<usize>) -> Option<Vec<usize>> {
+        some(heads.filter(|&head| !specs[head].detached))
+    }
+
+    /// It changes nothing. `main` gives the main loss's parts from the outputs of the policy's layer.
+    pub fn measure<N: Network>(
+        agent: &Agent<N>,
+        differentiator: &Differentiator,
+        sample: Sample,
+        heads: &[usize],
+        main: impl Fn(&Agent<N>, Tensor<2>) -> Vec<Tensor<1>> + Sync,
+    ) -> Self {
+        let specs = agent.aux.specs();
+        let gradients = |head: Option<usize>| -> Gradients {
+            let gradients = differentiator.gradients(agent, |agent| {
+                let output = agent.forward(sample.input, sample.memory);
+                let Some(head) = head else { return main(agent, output.actor_critic) };
+                let mut updater = SupervisedLossUpdater::new(specs);
+                updater.set_coefficients((0..specs.len()).map(|other| f32::from(other == head)).collect());
+                vec![updater.loss(&agent.aux.forward(output.features), sample.labels)]
+            });
+            gradients.only(agent, |name| name.starts_with("network."))
+        };
+        let (all, _) =
+            parallel::map([None].into_iter().chain(heads.iter().copied().map(Some)).collect(), gradients);
+        let heads =
+            heads.iter().zip(&all[1..]).map(|(&head, own)| (head, own.dot(own).sqrt(), own.dot(&all[0])));
+        Self { specs: specs.clone(), main: all[0].dot(&all[0]).sqrt(), heads: heads.collect() }
+    }
+
+    pub fn balance(&self, balancer: &mut Balancer) {
+        for &(head, length, _) in &self.heads {
+            balancer.observe(&self.specs.key(&self.specs[head]), self.main as f32, length as f32);
+        }
+    }
+
+    /// The size of each head's gradient at its coefficient, and its cosine with the main one, which goes under `group`.
+    pub fn metrics(&self, group: &str, coefficients: &[f32]) -> Metrics {
+        let mut metrics = Metrics::from([(format!("{group}/shared_grad_norm"), self.main)]);
+        for &(head, length, product) in self.heads.iter().filter(|(_, length, _)| *length > 0.0) {
+            let (key, norm) = (self.specs.key(&self.specs[head]), f64::from(coefficients[head]) * length);
+            let figures = [
+                ("grad_norm", norm),
+                ("grad_share", norm / self.main),
+                ("grad_cosine", product / (length * self.main)),
+            ];
+            metrics.extend(figures.map(|(name, value)| (format!("aux/{key}/{name}"), value)));
+        }
+        metrics.retain(|_, value| value.is_finite());
+        metrics
+    }
+}
+
+fn some(heads: impl Iterator<Item = usize>) -> Option<Vec<usize>> {
+    Some(heads.collect::<Vec<_>>()).filter(|heads| !heads.is_empty())
+}

@@ -1,0 +1,14 @@
+//! Demonstrations, and supervised training on them by epochs, with auxiliary heads. It knows no concrete environment
+//! and no file format.
+//!
+//! `trainer.rs` is the algorithm.
+
+mod batch;
+mod demonstrations;
+mod loss;
+mod record;
+mod trainer;
+
+pub use demonstrations::{Demonstrations, Label};
+pub use record::record;
+pub use trainer::{Imitation, ImitationConfig, ImitationState};

@@ -1,0 +1,197 @@
+//! The latest frames of each environment, with their labels, and sequences drawn from them.
+
+use std::ops::Range;
+
+use auxrl_aux::{HeadSpecs, LabelBatch};
+use auxrl_core::seeds::Stream;
+use auxrl_core::{EnvSpec, ObservationSpace, Observations};
+use auxrl_nn::{Matrix, Sequences};
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+
+use crate::RdpgConfig;
+use crate::actor::Rollout;
+
+/// A frame's role, whether it starts an episode, and its reward.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Mark(Role, bool, f32);
+
+/// What became of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Role {
+    /// Its action led to the frame after it.
+    Step,
+    /// Its action ended the task.
+    End,
+    /// It was not acted on.
+    Sight,
+}
+
+/// One environment's frames, in a ring.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Track {
+    marks: Vec<Mark>,
+    /// Each frame's action, labels, and observation's numbers.
+    numbers: Vec<f32>,
+    symbols: Vec<u8>,
+    /// All the frames that it has been given.
+    count: usize,
+}
+
+pub struct Replay {
+    pub tracks: Vec<Track>,
+    /// The frames that a track holds.
+    capacity: usize,
+    space: ObservationSpace,
+    actions: usize,
+    specs: HeadSpecs,
+}
+
+/// Sequences, each of which starts without memory.
+pub struct Batch {
+    pub steps: usize,
+    pub observations: Observations,
+    /// `None` where an episode starts.
+    pub last_actions: Vec<Option<u32>>,
+    pub actions: Matrix,
+    /// For each frame that is learnt from.
+    pub lessons: Vec<Option<Lesson>>,
+    pub labels: LabelBatch,
+    /// How many frames of the whole minibatch are learnt from, and at least 1.
+    pub total: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lesson {
+    pub reward: f32,
+    /// If not, the next frame is the one that the action led to.
+    pub ends_task: bool,
+}
+
+pub fn bytes_per_frame(spec: &EnvSpec, heads: &HeadSpecs) -> usize {
+    size_of::<Mark>()
+        + size_of::<f32>() * (spec.actions + heads.values())
+        + Observations::bytes_per_row(spec.observation)
+}
+
+impl Replay {
+    pub fn new(spec: &EnvSpec, heads: &HeadSpecs, config: &RdpgConfig) -> Self {
+        let (tracks, capacity) = (vec![Track::default(); config.envs], config.replay_frames / config.envs);
+        Self { tracks, capacity, space: spec.observation, actions: spec.actions, specs: heads.clone() }
+    }
+
+    pub fn add(&mut self, rollout: &Rollout) {
+        let (labels, width) = (rollout.labels.flatten(), self.specs.values());
+        let steps = rollout.outcomes.len() / self.tracks.len();
+        for (row, outcome) in rollout.outcomes.iter().enumerate() {
+            let (action, labels) =
+                (&rollout.actions[row * self.actions..][..self.actions], &labels[row * width..][..width]);
+            let mut push = |mark: Mark, observations: &Observations| {
+                let (numbers, symbols) = observations.row(row);
+                self.tracks[row / steps].push(self.capacity, mark, [action, labels, numbers], symbols);
+            };
+            let role = match outcome {
+                _ if outcome.is_idle => Role::Sight,
+                _ if outcome.ends_episode && !outcome.is_cut => Role::End,
+                _ => Role::Step,
+            };
+            push(Mark(role, rollout.starts[row], outcome.reward), &rollout.observations);
+            if outcome.is_cut {
+                push(Mark(Role::Sight, false, 0.0), &rollout.last_observations);
+            }
+        }
+    }
+
+    /// `count` sequences, each from anywhere in any environment's frames.
+    pub fn sample(&self, count: usize, config: &RdpgConfig, stream: &mut Stream) -> Batch {
+        let (steps, rows, width) = (config.steps, count * config.steps, self.specs.values());
+        let mut observations = Observations::zeros(self.space, rows);
+        let (mut last_actions, mut actions, mut lessons, mut labels) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for _ in 0..count {
+            let track = &self.tracks[stream.random_range(0..self.tracks.len())];
+            let first = track.count - steps - stream.random_range(0..=track.marks.len() - steps);
+            let mut has_start = false;
+            for step in 0..steps {
+                let (Mark(role, starts, reward), numbers, symbols) = track.frame(first + step);
+                // An episode that a resume broke off has no next frame either.
+                let has_next = step + 1 < steps && !track.frame(first + step + 1).0.1;
+                has_start |= starts;
+                let is_learnt = (has_start || step >= config.burn_in)
+                    && (role == Role::End || role == Role::Step && has_next);
+                let ((action, rest), own) =
+                    (numbers.split_at(self.actions), observations.row_mut(lessons.len()));
+                own.0.copy_from_slice(&rest[width..]);
+                own.1.copy_from_slice(symbols);
+                actions.extend_from_slice(action);
+                labels.extend(rest[..width].iter().map(|&label| if is_learnt { label } else { f32::NAN }));
+                last_actions.push((!starts).then_some(0));
+                lessons.push(is_learnt.then_some(Lesson { reward, ends_task: role == Role::End }));
+            }
+        }
+        let (actions, labels) =
+            (Matrix::new(actions, rows, self.actions), LabelBatch::from_flat(&self.specs, rows, &labels));
+        let total = lessons.iter().flatten().count().max(1);
+        Batch { steps, observations, last_actions, actions, lessons, labels, total }
+    }
+}
+
+impl Track {
+    fn push(&mut self, capacity: usize, mark: Mark, numbers: [&[f32]; 3], symbols: &[u8]) {
+        /// Room is taken once, and the system gives it only as it is filled.
+        fn put<T: Copy>(ring: &mut Vec<T>, slot: usize, capacity: usize, parts: &[&[T]]) {
+            let (values, width) =
+                (parts.iter().copied().flatten(), parts.iter().map(|part| part.len()).sum::<usize>());
+            ring.reserve_exact(capacity * width - ring.len());
+            match ring.get_mut(slot * width..(slot + 1) * width) {
+                Some(old) => old.iter_mut().zip(values).for_each(|(old, &new)| *old = new),
+                None => ring.extend(values),
+            }
+        }
+        let slot = self.count % capacity;
+        put(&mut self.marks, slot, capacity, &[&[mark]]);
+        put(&mut self.numbers, slot, capacity, &numbers);
+        put(&mut self.symbols, slot, capacity, &[symbols]);
+        self.count += 1;
+    }
+
+    /// The `index`th that it was given.
+    fn frame(&self, index: usize) -> (Mark, &[f32], &[u8]) {
+        let (slot, held) = (index % self.marks.len(), self.marks.len());
+        let (numbers, symbols) = (self.numbers.len() / held, self.symbols.len() / held);
+        (
+            self.marks[slot],
+            &self.numbers[slot * numbers..][..numbers],
+            &self.symbols[slot * symbols..][..symbols],
+        )
+    }
+}
+
+impl Batch {
+    pub fn sequences(&self) -> Sequences<'_> {
+        Sequences {
+            observations: &self.observations,
+            last_actions: &self.last_actions,
+            repeats: &[],
+            steps: self.steps,
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.lessons.len() / self.steps
+    }
+
+    /// Some of the sequences. The losses of all such parts add up to the whole's.
+    pub fn shard(&self, sequences: Range<usize>) -> Self {
+        let (rows, all) =
+            (sequences.start * self.steps..sequences.end * self.steps, Vec::from_iter(0..self.lessons.len()));
+        Self {
+            observations: self.observations.select(&Vec::from_iter(sequences), self.steps),
+            last_actions: self.last_actions[rows.clone()].into(),
+            actions: self.actions.select(&all[rows.clone()]),
+            lessons: self.lessons[rows.clone()].into(),
+            labels: self.labels.select_shard(&all, rows),
+            ..*self
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Builds a run's trainer, and takes it into the training loop, fresh or from its checkpoint.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use auxrl_agent::{Algorithm, in_pool};
+use auxrl_aux::HeadSpecs;
+use auxrl_core::VecEnv;
+use auxrl_imitation::Imitation;
+use auxrl_nn::Network;
+use auxrl_ppo::Ppo;
+use auxrl_rdpg::Rdpg;
+
+use super::Experiment;
+use crate::agents::initialize;
+use crate::demos::DemoFile;
+use crate::lineup::Lineup;
+use crate::pool::pool;
+use crate::progress::note;
+use crate::run::{CONFIG, RunDirectory, Totals};
+use crate::source::SPACES;
+use crate::training::Training;
+use crate::{Algo, Config, Summary};
+
+/// The frames in which a key of a hosted environment must arrive, before it is taken for a misspelling.
+const PATIENCE: u64 = 20_000;
+
+/// One launch of a run.
+pub(super) struct Launch<'a> {
+    pub config: Config,
+    /// The run to go on with, if it is not a new one.
+    pub resumed: Option<&'a Path>,
+    pub clock: Instant,
+}
+
+impl<N: Network> Experiment<'_, N> {
+    pub(super) fn launch(&self, launch: Launch) -> Result<Summary> {
+        // The lock comes first, as a trainer can take long to build.
+        let (config, directory) = (&launch.config, launch.resumed.map(RunDirectory::open).transpose()?);
+        match config.algo {
+            Algo::Ppo => self.run(self.ppo(config)?, directory, launch),
+            Algo::Rdpg => self.run(self.rdpg(config)?, directory, launch),
+            Algo::Imitation => self.run(self.imitation(config)?, directory, launch),
+        }
+    }
+
+    /// The environments of a run, with these labels, and the frames in which each label must arrive.
+    fn open(&self, config: &Config, labels: &[&str]) -> Result<(Box<dyn VecEnv>, usize)> {
+        if let Some(hosted) = &self.tasks.hosted {
+            return Ok((
+                hosted.source.open(&config.request(config.envs, labels))?,
+                config.budget().min(PATIENCE) as usize,
+            ));
+        }
+        let lineup = Lineup::new(&self.tasks, config)?;
+        let mut envs: Vec<_> = (0..config.envs).map(|env| lineup.make(env)).collect();
+        envs.iter_mut().for_each(|env| env.want_labels(labels));
+        Ok((Box::new(envs), 0))
+    }
+
+    fn ppo(&self, config: &Config) -> Result<Ppo<N>> {
+        let (spec, heads, _) = self.check(config)?;
+        let (lineup, agent, ppo) =
+            (Lineup::new(&self.tasks, config)?, self.agent(config, &spec, &heads), config.ppo());
+        if !self.is_hosted() {
+            return Ok(Ppo::new(agent, |env| lineup.make(env), ppo)?);
+        }
+        let (envs, patience) = self.open(config, &Ppo::labels(&agent, &ppo))?;
+        Ok(Ppo::on(agent, envs, ppo, patience)?)
+    }
+
+    fn rdpg(&self, config: &Config) -> Result<Rdpg<N>> {
+        let (spec, heads, _) = self.check(config)?;
+        let agent = self.agent(config, &spec, &heads);
+        let (envs, patience) = self.open(config, &agent.labels().collect::<Vec<_>>())?;
+        Ok(Rdpg::new(agent, &config.network(), envs, config.rdpg(), patience)?)
+    }
+
+    fn imitation(&self, config: &Config) -> Result<Imitation<N>> {
+        let (spec, heads, _) = self.check(config)?;
+        let (demos, checksum) = DemoFile::open(config.demos()?)?.read(&spec, &heads)?;
+        Ok(Imitation::new(
+            self.agent(config, &spec, &heads),
+            (Arc::new(demos), checksum),
+            config.imitation(),
+        )?)
+    }
+
+    fn run(
+        &self,
+        mut trainer: impl Algorithm,
+        resumed: Option<RunDirectory>,
+        launch: Launch,
+    ) -> Result<Summary> {
+        let Launch { config, clock, .. } = launch;
+        let totals = match resumed.as_ref().map(RunDirectory::read_checkpoint).transpose()?.flatten() {
+            None => initialize(&mut trainer, &config).map(|()| Totals::default())?,
+            Some(checkpoint) => {
+                let saved = Config::from_toml(&checkpoint.config)?;
+                if let Some(key) = config.first_difference(&saved) {
+                    let was = saved.text_of(key);
+                    bail!(
+                        "`{key}` in {CONFIG} has changed since the checkpoint, where it was {was}; a run keeps its settings"
+                    );
+                }
+                trainer.restore(checkpoint.state)?;
+                checkpoint.totals
+            }
+        };
+        let (opening, directory) = match resumed {
+            Some(directory) => {
+                (format!("Resuming {} at {} frames", directory.path().display(), trainer.frames()), directory)
+            }
+            None => {
+                let directory = match &config.out {
+                    Some(out) => RunDirectory::create(out)?,
+                    None => {
+                        RunDirectory::create_numbered(&default_name(&config, trainer.agent().aux.specs()))?
+                    }
+                };
+                directory.write(CONFIG, config.to_toml().as_bytes())?;
+                (format!("Training on {} in {}", config.env, directory.path().display()), directory)
+            }
+        };
+        if let Some(hosted) = &self.tasks.hosted {
+            directory.write(SPACES, format!("{:#}\n", hosted.source.spaces()).as_bytes())?;
+        }
+        let (tasks, member, lineup) = (&self.tasks, self.member, Lineup::new(&self.tasks, &config)?);
+        let pool = member.is_none().then(|| pool(config.threads)).transpose()?;
+        let (whole, learning) = if self.is_hosted() { (None, pool.as_ref()) } else { (pool.as_ref(), None) };
+        let training = Training {
+            config,
+            directory: &directory,
+            lineup,
+            tasks,
+            member,
+            pool: learning,
+            trainer,
+            totals,
+            clock,
+        };
+        if member.is_none() {
+            note(&opening);
+        }
+        in_pool(whole, || training.run(&self.stop))
+    }
+}
+
+/// Such as `BabyAI-GoToLocal-v0_see_obj+expert_action_seed1`.
+fn default_name(config: &Config, heads: &HeadSpecs) -> String {
+    let heads = match heads.len() {
+        0 => "no-heads".into(),
+        1..=3 => heads.iter().map(|head| head.full_name()).collect::<Vec<_>>().join("+"),
+        count => format!("{count}-heads"),
+    };
+    let levels = match config.env.split(',').count() {
+        1 => config.env.clone(),
+        count => format!("{count}-levels"),
+    };
+    let algo = if config.algo == Algo::Ppo { String::new() } else { format!("_{}", config.text_of("algo")) };
+    format!("{levels}{algo}_{heads}_seed{}", config.seed)
+}
