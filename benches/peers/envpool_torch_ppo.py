@@ -120,12 +120,15 @@ class Agent(nn.Module):
             outputs.append(output)
         return torch.stack(outputs), memory
 
-    def trunk(self, view: torch.Tensor, memory: torch.Tensor, fresh: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def features(self, view: torch.Tensor, memory: torch.Tensor, fresh: torch.Tensor) -> tuple[torch.Tensor, ...]:
         with torch.autocast("cpu", torch.bfloat16, enabled=self.bf16):
             x = F.relu(self.norm(self.view(view)))
             outputs, memory = self.remember(self.gates(x), ~fresh[..., None], memory)
-            hidden = F.relu(self.hidden(outputs + x))
-        out = self.out(hidden.float())
+            return F.relu(self.hidden(outputs + x)).float(), memory
+
+    def trunk(self, view: torch.Tensor, memory: torch.Tensor, fresh: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        hidden, memory = self.features(view, memory, fresh)
+        out = self.out(hidden)
         return out[..., :ACTIONS].log_softmax(-1), out[..., ACTIONS], memory
 
     def act(self, levels: Levels, memory: torch.Tensor) -> tuple[torch.Tensor, ...]:

@@ -76,8 +76,11 @@ impl<'a> Layout<'a> {
             *filled += span.len();
         }
         let steps = sequences.iter().map(Vec::len).fold(0, usize::max);
+        // The first sequences have the longest episodes, which this order deals among the shards.
+        let mut order = Vec::from_iter(0..count);
+        order.sort_unstable_by_key(|index| index.reverse_bits());
         sequences.iter_mut().for_each(|sequence| sequence.resize(steps, None));
-        let places = sequences.concat();
+        let places: Vec<_> = order.into_iter().flat_map(|index| &sequences[index]).copied().collect();
         // To the collector, this is one step of as many environments as there are rows.
         let mut collector = ExtraInfoCollector::new(heads, 1, places.len());
         collector.record_labels(0, &Labels { demos, places: &places, timing: Timing::Now })?;

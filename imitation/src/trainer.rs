@@ -18,6 +18,8 @@ use crate::loss::Tally;
 
 /// The minibatches that the normalisers of observations and labels are set from.
 const NORMALIZED_ON: usize = 64;
+/// The minibatches that are laid out at a time, by all the threads.
+const AHEAD: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ImitationConfig {
@@ -136,12 +138,19 @@ impl<N: Network> Imitation<N> {
         let (count, descent) = (config.batches_per_epoch as u64, config.descent);
         let (mut tallies, mut metrics, mut norms, mut waiting) =
             (vec![self.tally(); config.shards], Metrics::new(), 0.0, 0.0);
-        for step in self.epochs * count..(self.epochs + 1) * count {
+        let (steps, mut ahead) = (self.epochs * count..(self.epochs + 1) * count, Vec::new().into_iter());
+        for step in steps.clone() {
             if turn.stop.load(Relaxed) {
                 return Err(TrainError::Stopped);
             }
-            let layout =
-                Layout::new(&demos, &self.stream.next_of(config.batch), &specs, (config.seed, step))?;
+            if ahead.len() == 0 {
+                let next = (step..steps.end).take(AHEAD).zip(&mut self.stream).collect();
+                let lay_out = |(step, episodes): (u64, Vec<usize>)| {
+                    Layout::new(&demos, &episodes, &specs, (config.seed, step))
+                };
+                ahead = parallel::map(next, lay_out).0.into_iter();
+            }
+            let layout = ahead.next().expect("the stream is endless")?;
             let span = config.frames_per_epoch.div_ceil(count);
             if let Some(heads) = Pulls::to_balance(&specs, step * span, span) {
                 self.pulls(&layout, &heads).balance(&mut self.balancer);

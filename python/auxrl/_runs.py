@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from auxrl import _native
-from auxrl._sources import Environment, resolve
+from auxrl._sources import Environment, resolve, resolve_stored
 
 Location = str | os.PathLike[str]
 
@@ -36,15 +36,17 @@ def train(
     resume: Location | None = None,
     **settings: Any,
 ) -> Run:
-    """Trains a policy with PPO, and any heads in `aux`.
+    """Trains a policy, and any heads in `aux`: by PPO, by `algo="rdpg"`, or by imitating `demos`.
 
     `env` is a built-in level's id, a Gymnasium id, a function that makes an environment, or a vector environment,
     which needs an `eval_env` to validate on. The other keywords are the flags of `auxrl train`.
     """
     texts = [(key, _as_typed(key, value)) for key, value in settings.items() if value is not None]
     if env is None:
-        env = _native.stored_env(texts, config, resume)
-    return Run(Path(_native.train(resolve(env, eval_env), texts, config, resume)).absolute())
+        found = resolve_stored(_native.stored_env(texts, config, resume), eval_env)
+    else:
+        found = resolve(env, eval_env)
+    return Run(Path(_native.train(found, texts, config, resume)).absolute())
 
 
 def evaluate(
@@ -56,7 +58,10 @@ def evaluate(
     threads: int | None = None,
 ) -> dict[str, Any]:
     """Scores the most likely actions on unseen episodes, as `auxrl eval --json` does."""
-    found = resolve(_native.stored_env([], None, run) if env is None else env, is_for_scoring=True)
+    if env is None:
+        found = resolve_stored(_native.stored_env([], None, run), is_for_scoring=True)
+    else:
+        found = resolve(env, is_for_scoring=True)
     return json.loads(_native.evaluate(found, run, episodes, seed, threads))
 
 

@@ -76,11 +76,18 @@ def resolve(env: Environment, eval_env: Environment | None = None, is_for_scorin
     return replace(found, scoring=scoring.training)
 
 
+def resolve_stored(id: str, eval_env: Environment | None = None, is_for_scoring: bool = False) -> Found | str:
+    """In a file, a control task's id means the built-in one, as it does to the command."""
+    return id if _native.is_control_task(id) and eval_env is None else resolve(id, eval_env, is_for_scoring)
+
+
 def _is_native(ids: str) -> bool:
     """Of an id that is nobody's, the native part gives the error."""
     first = ids.split(",")[0].strip()
     if first.startswith(PYTHON) or not first:
         return True
+    if _native.is_control_task(first):
+        return first not in gym.registry
     try:
         _native.check_level(first)
     except Error as unknown:

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use auxrl::core::names::suggest;
-use auxrl::envs::{GridEnv, Level};
+use auxrl::envs::{ControlTask, GridEnv, Level};
 use auxrl::{Env, Kind, LabelSpec, Step};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::intern;
@@ -22,6 +22,11 @@ const PIECE: usize = 512;
 #[pyfunction]
 pub fn check_level(id: &str) -> PyResult<()> {
     Level::find(id).map(drop).map_err(refuse)
+}
+
+#[pyfunction]
+pub fn is_control_task(id: &str) -> bool {
+    ControlTask::find(id).is_some()
 }
 
 struct Slot {

@@ -22,7 +22,7 @@ mod _native {
         bridge::serve,
         collector::{ExtraInfoCollector, LabelBatch},
         errors::Error,
-        levels::{Levels, check_level},
+        levels::{Levels, check_level, is_control_task},
         losses::Losses,
         policy::Policy,
         runs::{evaluate, main, stored_env, train},

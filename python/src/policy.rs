@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use auxrl::agent::Player;
+use auxrl::envs::ControlTask;
 use auxrl::nn::{Matrix, Softmax, StandardNetwork};
 use auxrl::source::read_spaces;
 use auxrl::{Config, Experiment, Kind};
@@ -27,8 +28,10 @@ type Acted<'py> = (Bound<'py, PyAny>, Bound<'py, PyDict>);
 
 fn load(directory: &Path) -> Result<(Player<StandardNetwork>, Spaces)> {
     let Some(json) = read_spaces(directory)? else {
-        let player = Experiment::level(&Config::of_run(directory)?.env)?.player(directory)?;
-        let spaces = Spaces::of_level(player.agent.actions());
+        let env = Config::of_run(directory)?.env;
+        let player = Experiment::level(&env)?.player(directory)?;
+        let spaces =
+            ControlTask::find(&env).map_or_else(|| Spaces::of_level(player.agent.actions()), Spaces::of_task);
         return Ok((player, spaces));
     };
     let spaces = Spaces::from_json(json)?;

@@ -1,1 +1,130 @@
+//! Two steps against PyTorch's. `scripts/rdpg_fixture.py` makes the fixture, and holds the same settings.
 
+use std::collections::BTreeMap;
+
+use auxrl_agent::{Agent, Descent, Optimizer};
+use auxrl_aux::{HeadSpecs, LabelBatch, SupervisedLossUpdater};
+use auxrl_core::{Metrics, Observation, ObservationSpace, Observations, seeds};
+use auxrl_nn::{CoreKind, Critic, Matrix, MissionKind, NetworkConfig, Precision, StandardNetwork};
+
+use crate::RdpgConfig;
+use crate::replay::{Batch, Lesson};
+use crate::update::{Learner, Networks, Tally};
+
+pub const CONFIG: RdpgConfig = RdpgConfig {
+    seed: 0,
+    envs: 1,
+    steps: 5,
+    burn_in: 1,
+    warmup: 0,
+    minibatches: 2,
+    batch: 3,
+    shards: 2,
+    replay_frames: 100,
+    descent: Descent {
+        lr: 0.02,
+        lr_final: 1.0,
+        optimizer: Optimizer::Adam,
+        adam_epsilon: 1e-3,
+        weight_decay: 0.0,
+        max_grad_norm: 0.7,
+        embedding_lr_scale: 1.0,
+        policy_lr_scale: 1.0,
+        head_lr_scale: 1.0,
+    },
+    actor_lr_scale: 0.5,
+    l2: 0.05,
+    tau: 0.3,
+    noise: 0.0,
+    output_range: 0.0,
+    normalize_rewards: false,
+    discount: 0.9,
+};
+const NETWORK: NetworkConfig = NetworkConfig {
+    width: 6,
+    core: CoreKind::Gru,
+    mission: MissionKind::Bag,
+    object_gain: 1.0,
+    last_action: false,
+    repeat_penalty: 0.0,
+    glance: false,
+    precision: Precision::F32,
+};
+const SPACE: ObservationSpace = ObservationSpace::Vector(3);
+const ROWS: usize = CONFIG.steps * CONFIG.batch;
+
+type Arrays = BTreeMap<String, Vec<f32>>;
+
+#[derive(serde::Deserialize)]
+struct Case {
+    arrays: Arrays,
+    before: Arrays,
+    after: Arrays,
+    targets: Arrays,
+    metrics: Metrics,
+}
+
+fn case() -> (Case, Networks<StandardNetwork>, Batch) {
+    let case: Case = serde_json::from_str(include_str!("../data/pytorch_step.json")).unwrap();
+    let (specs, stream): (HeadSpecs, _) =
+        ("velocity:continuous2=0.4".parse().unwrap(), &mut seeds::stream(0, "", &[]));
+    let actor = Agent::new(NETWORK.init(SPACE, 1, stream), 2, &specs, 0).deterministic();
+    let mut networks = Networks { actor, critic: Critic::new(&NETWORK, SPACE, 2, stream) };
+    let mut weights = networks.weights();
+    for (name, weight) in weights.0.iter_mut().filter(|(name, _)| !name.ends_with("statistics")) {
+        weight.values = case.before[name].clone();
+    }
+    networks.load(&weights).unwrap();
+
+    let (data, mut observations) = (&case.arrays, Observations::zeros(SPACE, ROWS));
+    for (row, numbers) in data["observations"].chunks(3).enumerate() {
+        observations.set(row, Observation::Vector(numbers.into())).unwrap();
+    }
+    // The rewards are doubled here, and halved by the scale.
+    let lesson =
+        |row: usize| Lesson { reward: 2.0 * data["rewards"][row], ends_task: data["goes_on"][row] == 0.0 };
+    let lessons: Vec<_> = (0..ROWS).map(|row| (data["learnt"][row] == 1.0).then(|| lesson(row))).collect();
+    let labels = (0..2 * ROWS).map(|index| lessons[index / 2].map_or(f32::NAN, |_| data["labels"][index]));
+    let batch = Batch {
+        steps: CONFIG.steps,
+        observations,
+        last_actions: data["keeps"].iter().map(|&keeps| (keeps == 1.0).then_some(0)).collect(),
+        actions: Matrix::new(data["actions"].clone(), ROWS, 2),
+        labels: LabelBatch::from_flat(&specs, ROWS, &labels.collect::<Vec<_>>()),
+        total: lessons.iter().flatten().count(),
+        lessons,
+    };
+    (case, networks, batch)
+}
+
+fn assert_close(got: &[f32], want: &[f32], what: &str) {
+    assert_eq!(got.len(), want.len());
+    got.iter()
+        .zip(want)
+        .for_each(|(got, want)| assert!((got - want).abs() < 2e-5, "{what}: {got} for {want}"));
+}
+
+#[test]
+fn action_gradients_match_pytorch() {
+    let (case, Networks { critic, .. }, batch) = case();
+    let (input, chosen) = (batch.sequences(), Matrix::new(case.arrays["chosen"].clone(), ROWS, 2));
+    let (_, gradients) = critic.action_gradients(&critic.history(input, &batch.actions), input, &chosen);
+    assert_close(gradients.values(), &case.arrays["action_gradients"], "an action's gradient");
+}
+
+#[test]
+fn steps_of_the_critic_the_actor_and_their_targets_match_pytorch() {
+    let (case, networks, batch) = case();
+    let mut tallies = vec![Tally::new(SupervisedLossUpdater::new(networks.actor.aux.specs())); CONFIG.shards];
+    let mut learner = Learner::new(networks, &CONFIG);
+    for _ in 0..CONFIG.minibatches {
+        learner.step(&batch, &mut tallies, (CONFIG.descent.lr, 2.0), &CONFIG).unwrap();
+    }
+    let metrics = Tally::metrics(tallies, CONFIG.minibatches);
+    case.metrics.iter().for_each(|(tag, &want)| assert_close(&[metrics[tag] as f32], &[want as f32], tag));
+    // Two steps move a weight by up to 0.04.
+    for (got, want) in [(learner.networks.weights(), &case.after), (learner.targets.weights(), &case.targets)]
+    {
+        want.iter().for_each(|(name, want)| assert_close(&got.0[name].values, want, name));
+    }
+}

@@ -195,3 +195,57 @@ impl Batch {
         }
     }
 }
+
+#[test]
+fn sequences_are_of_the_latest_frames_with_their_own_labels_and_successors() {
+    use auxrl_agent::Outcome;
+    use auxrl_core::Observation;
+
+    // Frame n shows n, and has the action, the reward and the label n. Episodes last 7 frames, and every other is cut.
+    let config = RdpgConfig { replay_frames: 23, burn_in: 2, ..crate::pytorch_test::CONFIG };
+    let (spec, heads) = (EnvSpec::new(ObservationSpace::Vector(1), 1), "n:continuous".parse().unwrap());
+    let mut replay = Replay::new(&spec, &heads, &config);
+    for frames in (0..60).step_by(5).map(|first| first..first + 5) {
+        let numbers: Vec<f32> = frames.clone().map(|frame| frame as f32).collect();
+        let [observations, last_observations] = [0.0, 0.5].map(|offset| {
+            let mut rows = Observations::zeros(spec.observation, 5);
+            (0..5).for_each(|row| rows.set(row, Observation::Vector(vec![numbers[row] + offset])).unwrap());
+            rows
+        });
+        let outcome = |n: usize| Outcome {
+            reward: n as f32,
+            ends_episode: n % 7 == 6,
+            is_cut: n % 14 == 6,
+            is_idle: false,
+        };
+        let (starts, outcomes) = frames.map(|frame| (frame % 7 == 0, outcome(frame))).unzip();
+        let (labels, episodes) = (LabelBatch::from_flat(&heads, 5, &numbers), Vec::new());
+        replay.add(&Rollout {
+            observations,
+            last_observations,
+            starts,
+            actions: numbers,
+            outcomes,
+            labels,
+            episodes,
+        });
+    }
+    assert_eq!(replay.tracks[0].numbers.capacity(), 23 * 3);
+    let batch = replay.sample(400, &config, &mut auxrl_core::seeds::stream(0, "test", &[]));
+    let (seen, labels, mut learnt) = (batch.observations.numbers(), batch.labels.flatten(), Vec::new());
+    for (row, lesson) in batch.lessons.iter().enumerate() {
+        let (n, has_start) = (seen[row], batch.last_actions[row / 5 * 5..=row].contains(&None));
+        assert_eq!(batch.last_actions[row].is_none(), n % 7.0 == 0.0);
+        let is_due = n.fract() == 0.0 && (has_start || row % 5 >= 2) && (row % 5 < 4 || n % 14.0 == 13.0);
+        assert_eq!((lesson.is_some(), labels[row].is_nan()), (is_due, !is_due));
+        let Some(Lesson { reward, ends_task }) = *lesson else { continue };
+        assert_eq!(
+            ([reward, labels[row], batch.actions.values()[row]], ends_task),
+            ([n; 3], n % 14.0 == 13.0)
+        );
+        assert!(ends_task || seen[row + 1] == n + if n % 14.0 == 6.0 { 0.5 } else { 1.0 });
+        learnt.push(n as usize);
+    }
+    // It holds frames 38 to 59 and one last observation. The first two are burn-in, and the last has no successor yet.
+    assert_eq!(std::collections::BTreeSet::from_iter(learnt), (40..59).collect());
+}

@@ -94,8 +94,12 @@ fn by_settings(records: Vec<Record>, levels: &[String]) -> Vec<Group> {
     let varying = |scope: fn(&Record) -> Option<&String>| -> BTreeSet<&str> {
         let mut firsts = BTreeMap::new();
         let differences = records.iter().zip(&tables).flat_map(|(record, table)| {
-            let first = *firsts.entry((&record.config.env, scope(record))).or_insert(table);
-            table.iter().zip(first).filter(|(own, first)| own != first).map(|(own, _)| own.0)
+            let algo = record.config.algo;
+            let of_algos = firsts.entry((&record.config.env, scope(record))).or_insert_with(BTreeMap::new);
+            let (first, algos) = (*of_algos.entry(algo).or_insert(table), of_algos.len());
+            let differing = table.iter().zip(first).filter(|(own, first)| own != first).map(|(own, _)| own.0);
+            // Each algorithm has its own defaults, which are no difference worth naming. Its heads are.
+            differing.chain(["aux", "algo"].into_iter().filter(move |_| algos > 1))
         });
         differences.collect()
     };
@@ -110,7 +114,8 @@ fn by_settings(records: Vec<Record>, levels: &[String]) -> Vec<Group> {
         let identity = (arm.clone(), only(if arm.is_some() { &splitting } else { &shown }));
         let index = identities.iter().position(|known| *known == identity).unwrap_or_else(|| {
             let settings = only(&shown).into_iter().map(|(key, text)| (key.into(), text)).collect();
-            let name = arm.unwrap_or_else(|| describe("aux", &table[0].1));
+            let heads = table.iter().find(|(key, _)| *key == "aux").map_or("", |(_, heads)| heads);
+            let name = arm.unwrap_or_else(|| describe("aux", heads));
             groups.push(Group { name, settings, runs: levels.iter().map(|_| Vec::new()).collect() });
             identities.push(identity);
             groups.len() - 1
@@ -134,7 +139,7 @@ fn by_settings(records: Vec<Record>, levels: &[String]) -> Vec<Group> {
     groups
 }
 
-/// `aux` comes first. Heads that differ only in how they were typed are the same.
+/// Heads that differ only in how they were typed are the same.
 fn settings<'a>(config: &Config, keys: impl Iterator<Item = &'a str>) -> Settings<'a> {
     let heads = config
         .aux

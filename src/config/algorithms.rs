@@ -16,7 +16,7 @@ const MAX_HELD_OUT: usize = 10_000;
 /// About how many frames an episode of a single room has.
 const EPISODE_FRAMES: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Algo {
     Ppo,
     Rdpg,

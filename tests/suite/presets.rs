@@ -6,11 +6,15 @@ use crate::support::Sandbox;
 
 #[test]
 fn every_preset_is_a_sound_config_with_its_own_budget() {
-    for (name, _) in PRESETS {
+    // That of imitation follows from its demonstrations.
+    for (name, _) in PRESETS.iter().filter(|preset| preset.0 != "imitation") {
         let config = Config::from_toml(&format!("preset = '{name}'")).unwrap();
         config.check().unwrap();
         assert!(config.frames.is_some() && config.imitate == 0.0, "{name}");
-        assert_eq!(config.aux.is_empty(), ["reward-only", "recipe", "gymnasium"].contains(name));
+        assert_eq!(
+            config.aux.is_empty(),
+            ["reward-only", "recipe", "gymnasium", "rdpg", "original"].contains(name)
+        );
     }
 }
 

@@ -1,7 +1,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use crate::support::{SMALL, Sandbox, wait_until, without_times};
+use crate::support::{SMALL, Sandbox, assert_same_run, wait_until};
 
 /// Heads of every kind and timing, and schedules that do not line up.
 const BUSY: &str = "--aux seen_state,visit_proportion:continuous,expert_action,see_obj@next,bot_action \
@@ -10,18 +10,6 @@ const BUSY: &str = "--aux seen_state,visit_proportion:continuous,expert_action,s
 /// Every optional part of the network and of the algorithm.
 const FULL: &str = "--mix BabyAI-MiniBossLevel-v0 --mission phrases --repeat-penalty 1 --glance true --optimizer muon \
                     --weight-decay 0.1 --imitate 0.5 --episode-cap 12 --episode-cap-growth 1000 --eval-spacing 0.2";
-
-fn assert_same_run(sandbox: &Sandbox, run: &str, reference: &str) {
-    assert!(
-        sandbox.read(&format!("{run}/weights.safetensors"))
-            == sandbox.read(&format!("{reference}/weights.safetensors"))
-    );
-    assert_eq!(without_times(sandbox.log(run)), without_times(sandbox.log(reference)));
-    assert_eq!(sandbox.events(run), sandbox.log(run));
-    for figure in ["frames", "episodes", "success", "return"] {
-        assert_eq!(sandbox.summary(run)[figure], sandbox.summary(reference)[figure]);
-    }
-}
 
 #[test]
 fn the_thread_count_changes_nothing_and_the_seed_does() {

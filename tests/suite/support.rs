@@ -134,6 +134,18 @@ pub fn without_times(mut curves: Curves) -> Curves {
     curves
 }
 
+pub fn assert_same_run(sandbox: &Sandbox, run: &str, reference: &str) {
+    assert!(
+        sandbox.read(&format!("{run}/weights.safetensors"))
+            == sandbox.read(&format!("{reference}/weights.safetensors"))
+    );
+    assert_eq!(without_times(sandbox.log(run)), without_times(sandbox.log(reference)));
+    assert_eq!(sandbox.events(run), sandbox.log(run));
+    for figure in ["frames", "episodes", "success", "return"] {
+        assert_eq!(sandbox.summary(run)[figure], sandbox.summary(reference)[figure]);
+    }
+}
+
 pub fn assert_refused(output: &Output, cause: &str) {
     let message = String::from_utf8_lossy(&output.stderr);
     assert!(

@@ -57,6 +57,12 @@ impl Actions {
         }
     }
 
+    /// One number, at most `bound` from 0.
+    pub fn one_within(bound: f64) -> Self {
+        let [low, high] = [-bound, bound].map(|limit| vec![Some(Limit(limit))]);
+        Self { shape: vec![1], dtype: "float32".into(), range: Range::Numbers { low, high } }
+    }
+
     pub fn check(&self) -> Result<()> {
         let (outputs, most) = (self.kind().0, Kind::MAX_SIZE);
         ensure!(outputs <= most, "the actions need {outputs} outputs, and the most is {most}");

@@ -5,7 +5,9 @@ mod observations;
 
 use actions::Actions;
 use anyhow::{Context, Result, ensure};
-use auxrl::{EnvSpec, ObservationSpace};
+use auxrl::core::Observations;
+use auxrl::envs::{ControlEnv, ControlTask};
+use auxrl::{Env, EnvSpec, ObservationSpace};
 use observations::Observed;
 pub use observations::{Encoded, Encoder};
 use serde::{Deserialize, Serialize};
@@ -33,6 +35,17 @@ impl Spaces {
     /// Those of a built-in level.
     pub fn of_level(actions: usize) -> Self {
         Self { format: FORMAT, observation: Observed::Minigrid, action: Actions::one_of(actions) }
+    }
+
+    /// Those of a built-in control task, which are as Gymnasium's would be.
+    pub fn of_task(task: &'static ControlTask) -> Self {
+        let spec = ControlEnv::new(task).spec();
+        let action = task.action_bound().map_or_else(|| Actions::one_of(spec.actions), Actions::one_within);
+        Self {
+            format: FORMAT,
+            observation: Observed::measures(Observations::widths(spec.observation).0),
+            action,
+        }
     }
 
     pub fn spec(&self) -> EnvSpec {

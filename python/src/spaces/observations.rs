@@ -67,6 +67,11 @@ enum Content {
 }
 
 impl Observed {
+    /// One array of numbers.
+    pub fn measures(size: usize) -> Self {
+        Self::Parts(vec![Part { path: Vec::new(), content: Content::Measures { size } }])
+    }
+
     pub fn check(&self) -> Result<()> {
         let parts = self.parts();
         let images = parts.iter().filter(|part| matches!(part.content, Content::Image { .. })).count();
