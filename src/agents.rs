@@ -7,10 +7,10 @@ use auxrl_agent::{Agent, Algorithm, Player};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::seeds::{self, Stream};
 use auxrl_core::{ActionKind, EnvSpec};
-use auxrl_nn::{Network, StandardNetwork, Weights};
+use auxrl_nn::{Network, StandardNetwork, Weight, Weights, WeightsError};
 
 use crate::config::NETWORK_KEYS;
-use crate::run::read_weights;
+use crate::run::{read_normalizers, read_weights};
 use crate::{Algo, Config};
 
 pub type MakeNetwork<'a, N> = dyn Fn(&Config, &EnvSpec, &mut Stream) -> N + Sync + 'a;
@@ -44,29 +44,51 @@ pub fn with_weights<N: Network>(mut agent: Agent<N>, weights: &Weights) -> Resul
     Ok(agent)
 }
 
-/// Gives `trainer` the policy of the run that `init` names, and those of that run's heads that it also has.
+/// Gives `trainer` what a new run takes from others: the weights of `init`, and then the `normalizers`.
 pub fn initialize(trainer: &mut impl Algorithm, config: &Config) -> Result<()> {
-    let Some(init) = &config.init else { return Ok(()) };
-    let (theirs, misfit) =
-        (Config::of_run(init)?, || format!("the network of {} does not fit", init.display()));
+    let mut weights = trainer.weights();
+    if let Some(init) = &config.init {
+        let stored = (Config::of_run(init)?, read_weights(init)?);
+        inherit(&mut weights, config, stored)
+            .with_context(|| format!("the network of {} does not fit", init.display()))?;
+    }
+    if let Some(path) = &config.normalizers {
+        let mut stored = read_normalizers(path)?;
+        stored.0.retain(|name, _| weights.0.contains_key(name));
+        ensure!(!stored.0.is_empty(), "{} has none of this run's normalisers", path.display());
+        for (name, weight) in stored.0 {
+            replace(&mut weights, name, weight)
+                .with_context(|| format!("the normalisers of {} do not fit", path.display()))?;
+        }
+    }
+    Ok(trainer.load(&weights)?)
+}
+
+/// Takes another run's networks, and those of its heads that this one also has.
+fn inherit(weights: &mut Weights, config: &Config, (theirs, mut stored): (Config, Weights)) -> Result<()> {
     if let Some(key) = NETWORK_KEYS.iter().find(|key| config.text_of(key) != theirs.text_of(key)) {
-        bail!("{}; keep its {key}, which is {}", misfit(), theirs.text_of(key));
+        bail!("keep its {key}, which is {}", theirs.text_of(key));
     }
     ensure!(
         (config.algo == Algo::Rdpg) == (theirs.algo == Algo::Rdpg),
-        "{}: only rdpg reads a policy's outputs as rdpg does",
-        misfit()
+        "only rdpg reads a policy's outputs as rdpg does"
     );
-    let (stored, mut weights) = (read_weights(init)?, trainer.weights());
-    // Heads that it lacks keep their first weights. Anything else that it lacks is an error.
-    weights.0.retain(|name, _| name.starts_with("aux."));
-    // A head that has changed its size is a new head.
-    let fits = |name: &String, shape: &[usize]| weights.0.get(name).is_some_and(|own| own.shape == shape);
-    let kept: Vec<_> = stored
-        .0
-        .into_iter()
-        .filter(|(name, weight)| !name.starts_with("aux.") || fits(name, &weight.shape))
-        .collect();
-    weights.0.extend(kept);
-    trainer.load(&weights).with_context(misfit)
+    for name in Vec::from_iter(weights.0.keys().cloned()) {
+        // A head that it lacks, or that has changed its size, is a new head. The same goes for the scale of rewards.
+        let is_optional = name.starts_with("aux.") || name.starts_with("reward.");
+        let weight = stored.0.remove(&name).ok_or_else(|| WeightsError::Missing(name.clone()));
+        weight
+            .and_then(|weight| replace(weights, name, weight))
+            .or_else(|error| if is_optional { Ok(()) } else { Err(error) })?;
+    }
+    Ok(())
+}
+
+fn replace(weights: &mut Weights, name: String, weight: Weight) -> Result<(), WeightsError> {
+    let needed = weights.0[&name].shape.clone();
+    if needed != weight.shape {
+        return Err(WeightsError::Shape { name, stored: weight.shape, needed });
+    }
+    weights.0.insert(name, weight);
+    Ok(())
 }

@@ -13,9 +13,11 @@
 
 mod agents;
 pub mod cli;
+mod cluster;
 mod compare;
 mod config;
 mod demos;
+mod device;
 mod experiment;
 mod files;
 mod lineup;
@@ -43,6 +45,7 @@ pub use compare::{
     RunResult, Test, Verdict, compare,
 };
 pub use config::{Algo, Config, Key, Layer, PRESETS, parse_count};
+pub use device::DeviceKind;
 pub use experiment::{Experiment, Probe, ProbedHead, Recorded, Recording};
 pub use files::write_atomically;
 pub use measure::Measure;

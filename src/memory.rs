@@ -18,7 +18,9 @@ pub fn check(config: &Config, spec: &EnvSpec, heads: &HeadSpecs, lengths: &[u32]
     let outputs = (heads.outputs() + spec.actions) as f64;
     let (weights, activations) = config.network().footprint(spec.observation);
     // A gradient for each shard, Adam's moments, and the copies that a checkpoint makes.
-    let weights = (weights + width * outputs) * (config.shards().min(config.envs) as f64 + 10.0);
+    let weights = (weights + width * outputs)
+        * (config.shards().min(config.envs) as f64 + 10.0)
+        * config.learners as f64;
     let frame = Observations::bytes_per_row(spec.observation) as f64 + 32.0 + 8.0 * outputs;
     let (rollout, stored) =
         (envs * (ENV_BYTES + 2.0 * steps * frame), auxrl_rdpg::bytes_per_frame(spec, heads) as f64);
@@ -28,7 +30,7 @@ pub fn check(config: &Config, spec: &EnvSpec, heads: &HeadSpecs, lengths: &[u32]
             (1.0, envs.max(minibatch), rollout, "lower envs, steps or width, or raise minibatches")
         }
         Algo::Rdpg => {
-            let replay = REPLAY_COPIES * stored * config.rdpg().replay_frames as f64;
+            let replay = REPLAY_COPIES * stored * envs * config.rdpg().replay_depth as f64;
             (3.0, envs.max(batch * steps), rollout + replay, "lower replay_frames, batch, steps or width")
         }
         Algo::Imitation => {

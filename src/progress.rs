@@ -34,7 +34,7 @@ impl Progress {
     /// Off a terminal, a line is printed if the `status` is news.
     pub fn show(&mut self, frames: u64, status: &str, is_news: bool) {
         let rate = (frames - self.first_frames) as f64 / self.started.elapsed().as_secs_f64();
-        let left = ((self.budget - frames) as f64 / rate.max(1.0)).ceil() as u64;
+        let left = (self.budget.saturating_sub(frames) as f64 / rate.max(1.0)).ceil() as u64;
         let line = format!(
             "{}/{} frames  {} frames/s  {status}  {}:{:02} left",
             HumanCount(frames),

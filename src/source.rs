@@ -136,8 +136,17 @@ pub fn read_spaces(directory: &Path) -> Result<Option<serde_json::Value>> {
 
 impl Config {
     pub(crate) fn request<'a>(&self, count: usize, labels: &'a [&'a str]) -> Request<'a> {
-        let cores =
-            self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, Into::into));
-        Request { count, is_for_scoring: false, labels, frames: self.budget(), workers: self.workers, cores }
+        Request {
+            count,
+            is_for_scoring: false,
+            labels,
+            frames: self.budget(),
+            workers: self.workers,
+            cores: self.cores(),
+        }
+    }
+
+    pub(crate) fn cores(&self) -> usize {
+        self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, Into::into))
     }
 }

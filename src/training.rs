@@ -9,6 +9,8 @@ use anyhow::{Result, ensure};
 use auxrl_agent::{Algorithm, Report, Score, TrainError, Turn};
 use auxrl_core::{Metrics, seeds};
 use auxrl_nn::Weights;
+use burn::module::Module;
+use burn::tensor::Device;
 
 use crate::experiment::Member;
 use crate::lineup::Lineup;
@@ -88,7 +90,7 @@ impl<A: Algorithm> Training<'_, A> {
                 events.append(frames, &metrics)?;
             }
             if let Some(member) = self.member {
-                (member.on_update)(frames);
+                (member.on_update)(before..frames);
             }
             if let Some(progress) = &mut progress {
                 let (score, measure) = (self.totals.validation.overall(), self.config.score);
@@ -167,9 +169,10 @@ impl<A: Algorithm> Training<'_, A> {
 
     /// Adds a validation's figures.
     fn validate(&mut self, metrics: &mut Metrics) -> Result<()> {
-        let (started, play) = (Instant::now(), |seeds| {
-            self.tasks.score(self.trainer.agent(), seeds, &self.config, &AtomicBool::new(false))
-        });
+        // Whichever device trains, the default one is the quickest at many small steps.
+        let agent = self.trainer.agent().clone().to_device(&Device::flex());
+        let (started, play) =
+            (Instant::now(), |seeds| self.tasks.score(&agent, seeds, &self.config, &AtomicBool::new(false)));
         let Config { target_success, target_return, eval_episodes: episodes, .. } = self.config;
         let reaches_target = |scores: &Scores| {
             let reaches = |score: &Score| {

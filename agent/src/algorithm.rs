@@ -9,7 +9,7 @@ use rayon::ThreadPool;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Agent, EpisodeResult, TimeSpent, TrainError};
+use crate::{Agent, EpisodeResult, Team, TimeSpent, TrainError};
 
 pub trait Algorithm: Send {
     type Network: Network;
@@ -21,10 +21,15 @@ pub trait Algorithm: Send {
     /// Those learnt from so far.
     fn frames(&self) -> u64;
 
+    /// Those that a turn adds.
+    fn frames_per_turn(&self) -> u64;
+
+    fn team(&mut self) -> &mut Team;
+
     /// Takes a turn: a rollout and its update, or an epoch.
     fn advance(&mut self, turn: Turn) -> Result<Report, TrainError>;
 
-    /// The agent's, and those of any other network under a name of its own.
+    /// The agent's, and those of any other network or normaliser under a name of its own.
     fn weights(&self) -> Weights {
         Weights::of(self.agent())
     }

@@ -14,6 +14,7 @@ mod pulls;
 mod reward_scale;
 mod runner;
 mod rut;
+pub mod team;
 mod time;
 
 pub use agent::{Agent, Forward};
@@ -25,6 +26,7 @@ pub use player::{Decision, Player};
 pub use pulls::{Pulls, Sample};
 pub use reward_scale::RewardScale;
 pub use runner::{EnvState, Outcome, Runner};
+pub use team::{Share, Team};
 pub use time::{Stopwatch, TimeSpent};
 
 #[derive(Debug, thiserror::Error)]
@@ -50,4 +52,23 @@ pub enum TrainError {
     /// A long turn was given up on request. The trainer is left halfway through it.
     #[error("stopped")]
     Stopped,
+    #[error("{0}")]
+    Server(String),
+    #[error("learner {learner} failed: {problem}")]
+    Learner { learner: usize, problem: String },
+}
+
+impl TrainError {
+    fn with_causes(&self) -> String {
+        let causes = std::iter::successors(Some(self as &dyn std::error::Error), |&error| error.source());
+        causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    }
+}
+
+pub fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {
+    panic
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or(panic.downcast_ref().copied())
+        .unwrap_or("with no message")
 }

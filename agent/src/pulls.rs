@@ -7,7 +7,7 @@ use auxrl_core::Metrics;
 use auxrl_nn::{Differentiator, Gradients, Matrix, Network, Sequences, parallel};
 use burn::tensor::Tensor;
 
-use crate::Agent;
+use crate::{Agent, Team};
 
 /// The frames between two measurements for `auto` weights.
 const BALANCE_EVERY: u64 = 16_384;
@@ -65,9 +65,16 @@ impl Pulls {
         Self { specs: specs.clone(), main: all[0].dot(&all[0]).sqrt(), heads: heads.collect() }
     }
 
-    pub fn balance(&self, balancer: &mut Balancer) {
-        for &(head, length, _) in &self.heads {
-            balancer.observe(&self.specs.key(&self.specs[head]), self.main as f32, length as f32);
+    /// Peers have each measured on frames of their own, and must agree.
+    pub fn balance(&self, balancer: &mut Balancer, team: &mut Team) {
+        let lengths = team.sum([self.main].into_iter().chain(self.heads.iter().map(|head| head.1)).collect());
+        let count = team.place().1 as f64;
+        for (&(head, ..), length) in self.heads.iter().zip(&lengths[1..]) {
+            balancer.observe(
+                &self.specs.key(&self.specs[head]),
+                (lengths[0] / count) as f32,
+                (length / count) as f32,
+            );
         }
     }
 

@@ -1,9 +1,13 @@
 //! Brings rewards in any units to a size that suits the other settings.
 
 use auxrl_core::Moments;
+use auxrl_nn::{Weight, Weights, statistics};
 use serde::{Deserialize, Serialize};
 
-use crate::Outcome;
+use crate::{Outcome, Share, Team};
+
+/// Among the weights.
+const NAME: &str = "reward.statistics";
 
 /// The deviation of the rewards' discounted sums so far, to divide them by.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,7 +19,7 @@ pub struct RewardScale {
 
 impl RewardScale {
     /// Takes in a rollout, with `steps` outcomes for each environment.
-    pub fn observe(&mut self, outcomes: &[Outcome], steps: usize, discount: f32) {
+    pub fn observe(&mut self, outcomes: &[Outcome], steps: usize, discount: f32, team: &mut Team) {
         self.sums.resize(outcomes.len() / steps, 0.0);
         let mut seen = Vec::with_capacity(outcomes.len());
         for (sum, sequence) in self.sums.iter_mut().zip(outcomes.chunks(steps)) {
@@ -25,7 +29,29 @@ impl RewardScale {
                 *sum = if outcome.ends_episode { 0.0 } else { so_far };
             }
         }
-        self.moments.merge(Moments::of(seen.into_iter()));
+        team.pool(NAME, &mut self.moments, Moments::of(seen.into_iter()));
+    }
+
+    /// Puts its moments among some weights.
+    pub fn add_to(&self, weights: &mut Weights) {
+        let values = statistics::to_values(&[self.moments]).values().into();
+        weights.0.insert(NAME.into(), Weight { shape: vec![3, 1], values });
+    }
+
+    /// Takes its moments from weights that have them.
+    pub fn load(&mut self, weights: &Weights) {
+        self.moments =
+            weights.0.get(NAME).map_or(self.moments, |weight| statistics::from_values(&weight.values)[0]);
+    }
+
+    /// With the environments of all the peers, for a checkpoint.
+    pub fn gathered(&self, team: &mut Team) -> Self {
+        Self { sums: team.gather(self.sums.clone()), ..*self }
+    }
+
+    /// With only a trainer's `own` environments.
+    pub fn kept(self, share: Share, own: usize) -> Self {
+        Self { sums: share.keep(self.sums, own), ..self }
     }
 
     /// Sums that hardly vary, as those of a constant reward in one-step episodes, are scaled by their size.
@@ -40,7 +66,7 @@ fn rewards_are_divided_by_the_deviation_of_their_discounted_sums() {
     let mut scale = RewardScale::default();
     let mut scaled = |steps: &[(f32, bool)]| {
         let outcome = |&(reward, ends_episode)| Outcome { reward, ends_episode, ..Outcome::default() };
-        scale.observe(&steps.iter().map(outcome).collect::<Vec<_>>(), steps.len(), 0.5);
+        scale.observe(&steps.iter().map(outcome).collect::<Vec<_>>(), steps.len(), 0.5, &mut Team::default());
         steps.iter().map(|step| step.0 / scale.scale()).collect::<Vec<_>>()
     };
     // The sums are 8 and 0, and then 0 and 8 again, with no carry over the end of an episode.

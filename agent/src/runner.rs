@@ -121,12 +121,12 @@ impl Runner {
         })
     }
 
-    /// Replays each environment's current episode or, where that cannot be done, goes on to its next. `states` are
-    /// those of the whole run.
-    pub fn restore(&mut self, states: &[EnvState], has_begun: bool) -> Result<(), TrainError> {
+    /// Replays each environment's current episode or, where that cannot be done, goes on to its next. It takes its
+    /// own from the front of `states`.
+    pub fn restore(&mut self, states: &mut &[EnvState], has_begun: bool) -> Result<(), TrainError> {
         let (size, skipped) = (self.memory.columns(), has_begun && self.episodes.control != Control::Replay);
         let fits = |states: &&[EnvState]| states.iter().all(|state| state.memory.len() == size);
-        let states = states.get(self.envs.clone()).filter(fits);
+        let states = states.split_off(..self.envs.len()).filter(fits);
         let states =
             states.ok_or_else(|| TrainError::State("it is of another network or environment".into()))?;
         for (env, state) in states.iter().enumerate() {

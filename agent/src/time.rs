@@ -20,6 +20,11 @@ pub struct TimeSpent {
 }
 
 impl TimeSpent {
+    pub fn times(self, factor: f64) -> Self {
+        let [stepping, labels, acting, learning, waiting] = self.parts().map(|(_, seconds)| factor * seconds);
+        Self { stepping, labels, acting, learning, waiting }
+    }
+
     pub fn parts(&self) -> [(&'static str, f64); 5] {
         let Self { stepping, labels, acting, learning, waiting } = *self;
         [

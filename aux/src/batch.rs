@@ -134,13 +134,20 @@ impl LabelBatch {
                 spec.kind.outputs(),
                 if head.predictions.is_empty() { &[] } else { own },
             ),
-            total: if head.complete {
-                rows.len()
-            } else {
-                rows.iter().filter(|&&row| head.present[row]).count()
-            },
+            total: head.count(rows),
         });
         Self { specs: self.specs.clone(), rows: own.len(), heads: heads.collect() }
+    }
+
+    /// For each head, how many of these rows have its label.
+    pub fn counts(&self, rows: &[usize]) -> impl Iterator<Item = usize> {
+        self.heads.iter().map(|head| head.count(rows))
+    }
+
+    /// As a part of a larger minibatch that has these [`LabelBatch::counts`], such as one that processes share.
+    pub fn within(mut self, counts: &[usize]) -> Self {
+        self.heads.iter_mut().zip(counts).for_each(|(head, &count)| head.total = count);
+        self
     }
 
     /// Adds the rows of a batch for the same heads, such as that of further environments.
@@ -158,6 +165,10 @@ impl LabelBatch {
 }
 
 impl HeadRows {
+    fn count(&self, rows: &[usize]) -> usize {
+        if self.complete { rows.len() } else { rows.iter().filter(|&&row| self.present[row]).count() }
+    }
+
     /// Deals the labels at random among the rows that have one.
     pub fn shuffle(&mut self, width: usize, stream: &mut Stream) {
         let rows: Vec<usize> = (0..self.present.len()).filter(|&row| self.present[row]).collect();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use auxrl_agent::{
-    Agent, Algorithm, Descent, Pulls, Report, Sample, Stopwatch, TimeSpent, TrainError, Turn, in_pool,
+    Agent, Algorithm, Descent, Pulls, Report, Sample, Stopwatch, Team, TimeSpent, TrainError, Turn, in_pool,
 };
 use auxrl_aux::{Balancer, SupervisedLossUpdater};
 use auxrl_core::{Metrics, Minibatches, Position, split_evenly};
@@ -53,6 +53,7 @@ pub struct Imitation<N: Network> {
     differentiator: Differentiator,
     adam: Adam,
     balancer: Balancer,
+    team: Team,
     epochs: u64,
 }
 
@@ -83,6 +84,7 @@ impl<N: Network> Imitation<N> {
             config,
             demos,
             checksum,
+            team: Team::default(),
             epochs: 0,
         })
     }
@@ -153,7 +155,7 @@ impl<N: Network> Imitation<N> {
             let layout = ahead.next().expect("the stream is endless")?;
             let span = config.frames_per_epoch.div_ceil(count);
             if let Some(heads) = Pulls::to_balance(&specs, step * span, span) {
-                self.pulls(&layout, &heads).balance(&mut self.balancer);
+                self.pulls(&layout, &heads).balance(&mut self.balancer, &mut self.team);
             }
             let progress = (step as f64 / (config.epochs as u64 * count) as f64) as f32;
             let (rate, coefficients) = (descent.rate(progress), self.balancer.coefficients(&specs, progress));
@@ -167,12 +169,21 @@ impl<N: Network> Imitation<N> {
                 metrics.insert("imitation/learning_rate".into(), rate.into());
             }
             tallies.iter_mut().for_each(|tally| tally.heads.set_coefficients(coefficients.clone()));
-            let parts = tallies.iter_mut().zip(split_evenly(layout.sequences(), config.shards)).collect();
+            // Peers lay out the same minibatch, and take its shards in turn.
+            let (rank, ranks) = self.team.place();
+            let own =
+                split_evenly(layout.sequences(), config.shards * ranks).into_iter().skip(rank).step_by(ranks);
+            let parts = tallies.iter_mut().zip(own).collect();
             let (gradients, sharing) = parallel::map(parts, |(tally, part)| {
                 self.gradients(&layout.shard(part, &self.agent, config.discount), tally)
             });
             let pace = descent.pace(&self.agent, rate);
-            norms += f64::from(self.adam.step(&mut self.agent, gradients, pace, descent.max_grad_norm)?);
+            norms += f64::from(self.team.step(
+                ("", &mut self.agent, &mut self.adam),
+                gradients,
+                pace,
+                descent.max_grad_norm,
+            )?);
             waiting += sharing.idle;
         }
         self.epochs += 1;
@@ -223,6 +234,14 @@ impl<N: Network> Algorithm for Imitation<N> {
 
     fn frames(&self) -> u64 {
         self.epochs * self.config.frames_per_epoch
+    }
+
+    fn frames_per_turn(&self) -> u64 {
+        self.config.frames_per_epoch
+    }
+
+    fn team(&mut self) -> &mut Team {
+        &mut self.team
     }
 
     fn advance(&mut self, turn: Turn) -> Result<Report, TrainError> {

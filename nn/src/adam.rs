@@ -10,7 +10,7 @@ use crate::buffer::Buffer;
 use crate::orthogonal::even_out;
 use crate::publish::Publisher;
 use crate::simd::*;
-use crate::weights::{for_each_parameter, replace_parameters};
+use crate::weights::{parameters, replace_parameters};
 use crate::{Gradients, Matrix, Precision, parallel};
 
 const BETAS: [f32; 2] = [0.9, 0.999];
@@ -30,7 +30,7 @@ pub struct Adam {
 }
 
 /// How one parameter is stepped.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Pace {
     pub rate: f32,
     /// Whether its gradient counts in the global norm, and is scaled down with it.
@@ -118,25 +118,37 @@ impl Adam {
     pub fn step<M: Module>(
         &mut self,
         module: &mut M,
-        mut shards: Vec<Gradients>,
+        shards: Vec<Gradients>,
         pace: impl Fn(&str) -> Pace,
         max_norm: f32,
     ) -> Result<f32, NotFinite> {
+        let paced = parameters(module).into_iter().map(|(name, weights)| (pace(&name), name, weights));
+        let paced = paced.map(|(pace, name, weights)| (name, weights, pace)).collect();
+        let (results, norm) = self.step_values(paced, shards, max_norm)?;
+        replace_parameters(module, results);
+        Ok(norm)
+    }
+
+    /// The same without a module, on each parameter's name, values and pace. Also gives the new values.
+    pub fn step_values(
+        &mut self,
+        values: Vec<(String, Matrix, Pace)>,
+        mut shards: Vec<Gradients>,
+        max_norm: f32,
+    ) -> Result<(Vec<Matrix>, f32), NotFinite> {
         if !shards.iter().all(|shard| shard.loss.is_finite()) {
             return Err(NotFinite("loss"));
         }
-        let mut parameters = Vec::new();
-        for_each_parameter(module, |name, _, _, weights| {
-            let shards =
-                shards.iter_mut().filter_map(|shard| shard.parameters[parameters.len()].take()).collect();
-            let size = weights.values().len();
+        let parameters = values.into_iter().enumerate().map(|(index, (name, weights, mut pace))| {
+            let shards = shards.iter_mut().filter_map(|shard| shard.parameters[index].take()).collect();
+            let (size, result) = (weights.values().len(), weights.stale_to_share());
             let moments = self.moments.remove(&name).unwrap_or_else(|| [vec![0.0; size], vec![0.0; size]]);
-            let (mut pace, result) = (pace(&name), weights.stale_to_share());
             if weights.rows() == 1 {
                 (pace.decay, pace.l2, pace.even) = (0.0, 0.0, None);
             }
-            parameters.push(Parameter { pace, name, weights, moments, shards, result });
+            Parameter { pace, name, weights, moments, shards, result }
         });
+        let mut parameters: Vec<Parameter> = parameters.collect();
         // The threads that made the shards are awake, and no others.
         let threads = rayon::current_num_threads().min(shards.len());
         let mut pieces: Vec<Piece> = parameters.iter_mut().flat_map(Parameter::pieces).collect();
@@ -174,8 +186,7 @@ impl Adam {
             };
             parallel::map(matrices, finish).0.into_iter().for_each(|(index, result)| results[index] = result);
         }
-        replace_parameters(module, results);
-        if norm.is_finite() { Ok(norm) } else { Err(NotFinite("gradient")) }
+        if norm.is_finite() { Ok((results, norm)) } else { Err(NotFinite("gradient")) }
     }
 }
 

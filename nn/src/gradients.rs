@@ -4,9 +4,10 @@ use burn::module::{Module, ModuleVisitor, Param};
 use burn::tensor::{Device, Tensor};
 
 use crate::matrix::is_default;
-use crate::weights::for_each_parameter;
+use crate::weights::{for_each_parameter, parameters};
 use crate::{Matrix, tape};
 
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Gradients {
     pub(crate) loss: f32,
     /// For each of a module's parameters, in the order in which they are visited.
@@ -28,6 +29,46 @@ impl Gradients {
         let mut visitor = Visitor(loss.backward(), Vec::new());
         tracked.visit(&mut visitor);
         Self { loss: loss.into_scalar(), parameters: visitor.1 }
+    }
+
+    /// Those of the sum of the shards' losses.
+    pub fn sum(shards: Vec<Self>) -> Self {
+        let add = |mut sum: Self, shard: Self| {
+            for (sum, own) in sum.parameters.iter_mut().zip(shard.parameters) {
+                match (sum.as_mut(), own) {
+                    (Some(sum), Some(own)) => sum.add(&own),
+                    (None, own) => *sum = own,
+                    _ => {}
+                }
+            }
+            Self { loss: sum.loss + shard.loss, ..sum }
+        };
+        shards.into_iter().reduce(add).unwrap_or_default()
+    }
+
+    /// In a form that adds up number by number: each parameter's gradient or zeros, whether each has one, and the loss.
+    pub fn flatten(&self, module: &impl Module) -> Vec<f32> {
+        let (mut flat, mut marks) = (Vec::new(), Vec::new());
+        for (index, (_, values)) in parameters(module).into_iter().enumerate() {
+            let own = self.parameters.get(index).and_then(Option::as_ref);
+            flat.extend_from_slice(own.map_or(&[], Matrix::values));
+            flat.resize(flat.len() + if own.is_some() { 0 } else { values.values().len() }, 0.0);
+            marks.push(f32::from(own.is_some()));
+        }
+        flat.extend(marks.into_iter().chain([self.loss]));
+        flat
+    }
+
+    pub fn from_flat(flat: &[f32], module: &impl Module) -> Self {
+        let all = parameters(module);
+        let (mut values, marks) = flat.split_at(flat.len() - all.len() - 1);
+        let parameters = all.iter().zip(marks).map(|((_, weights), &mark)| {
+            let mut gradient = weights.stale_like();
+            let own = values.split_off(..weights.values().len()).expect("the gradients are of this module");
+            gradient.values_mut().copy_from_slice(own);
+            (mark > 0.0).then_some(gradient)
+        });
+        Self { parameters: parameters.collect(), loss: marks[all.len()] }
     }
 
     /// Keeps those of the parameters whose dotted paths pass `keep`.

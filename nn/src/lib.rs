@@ -46,4 +46,4 @@ pub use mission::MissionKind;
 pub use network::{Network, NetworkConfig, Sequences, StandardNetwork};
 pub use repeats::{RepeatPenalty, Repeats};
 pub use softmax::Softmax;
-pub use weights::{Weight, Weights, WeightsError, follow, trainable_count};
+pub use weights::{Weight, Weights, WeightsError, follow, parameters, replace_parameters, trainable_count};

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use burn::backend::Flex;
 use burn::tensor::{Bytes, DType, Device, Tensor};
 use burn_flex::{FlexTensor, Layout};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::buffer::Buffer;
 use crate::matmul::View;
@@ -199,6 +200,29 @@ impl Matrix {
 
     pub(crate) fn view(&self) -> View<'_> {
         View::new(self.values(), self.rows, self.columns, self.columns)
+    }
+}
+
+/// As its shape and its bytes, which is many times quicker than number by number.
+impl Serialize for Matrix {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.rows, self.columns, serde_bytes::Bytes::new(bytemuck::cast_slice(self.values())))
+            .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Matrix {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (rows, columns, bytes): (usize, usize, &serde_bytes::Bytes) =
+            Deserialize::deserialize(deserializer)?;
+        if Some(bytes.len())
+            != rows.checked_mul(columns).and_then(|count| count.checked_mul(size_of::<f32>()))
+        {
+            return Err(serde::de::Error::custom("the values do not fill the matrix"));
+        }
+        let mut matrix = Self::stale(rows, columns);
+        bytemuck::cast_slice_mut(matrix.values_mut()).copy_from_slice(bytes);
+        Ok(matrix)
     }
 }
 

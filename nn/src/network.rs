@@ -26,7 +26,7 @@ pub struct Sequences<'a> {
 
 /// The body of an agent: any burn module that turns observations into features. The policy, the value and
 /// the auxiliary heads are linear layers on those.
-pub trait Network: Module + ModuleDisplay + Sync {
+pub trait Network: Module + ModuleDisplay + Sync + 'static {
     /// Whether [`Network::forward`] uses nothing but fused operations on its parameters, which spares burn's graph.
     const ALL_FUSED: bool = false;
 

@@ -26,6 +26,14 @@ pub enum WeightsError {
     Shape { name: String, stored: Vec<usize>, needed: Vec<usize> },
 }
 
+impl Weight {
+    /// Its last dimension becomes the columns.
+    pub fn matrix(&self) -> Matrix {
+        let (&columns, leading) = self.shape.split_last().unwrap_or((&1, &[]));
+        Matrix::new(self.values.clone(), leading.iter().product(), columns)
+    }
+}
+
 impl Weights {
     pub fn of(module: &impl Module) -> Self {
         let mut weights = Self::default();
@@ -40,9 +48,7 @@ impl Weights {
         let mut matrices = Vec::new();
         for_each_parameter(module, |name, needed, _, _| {
             matrices.push(match self.0.get(&name) {
-                Some(stored) if stored.shape == needed => {
-                    Ok(Matrix::new(stored.values.clone(), 1, stored.values.len()))
-                }
+                Some(stored) if stored.shape == needed => Ok(stored.matrix()),
                 Some(stored) => Err(WeightsError::Shape { name, stored: stored.shape.clone(), needed }),
                 None => Err(WeightsError::Missing(name)),
             });
@@ -51,18 +57,17 @@ impl Weights {
         Ok(())
     }
 
-    /// With those of a further module, under its name.
-    pub fn with(mut self, name: &str, module: &impl Module) -> Self {
+    /// With those of a further module, whose names get a prefix.
+    pub fn with(mut self, prefix: &str, module: &impl Module) -> Self {
         self.0
-            .extend(Self::of(module).0.into_iter().map(|(path, weight)| (format!("{name}.{path}"), weight)));
+            .extend(Self::of(module).0.into_iter().map(|(path, weight)| (format!("{prefix}{path}"), weight)));
         self
     }
 
-    /// Those that were added under this name.
-    pub fn part(&self, name: &str) -> Self {
-        let own = |(path, weight): (&String, &Weight)| {
-            Some((path.strip_prefix(name)?.strip_prefix('.')?.into(), weight.clone()))
-        };
+    /// Those that were added with this prefix.
+    pub fn part(&self, prefix: &str) -> Self {
+        let own =
+            |(path, weight): (&String, &Weight)| Some((path.strip_prefix(prefix)?.into(), weight.clone()));
         Self(self.0.iter().filter_map(own).collect())
     }
 
@@ -82,16 +87,18 @@ pub fn trainable_count(module: &impl Module) -> usize {
 
 /// Moves each weight of `target` this share of the way to that of `source`. Running statistics go the whole way.
 pub fn follow<M: Module>(target: &mut M, source: &M, share: f32) {
-    let (mut goals, mut moved) = (Vec::new(), Vec::new());
-    for_each_parameter(source, |_, _, _, goal| goals.push(goal));
-    for_each_parameter(target, |name, _, _, values| {
-        let goal = &goals[moved.len()];
-        moved.push(match crate::statistics::is_named(&name) {
-            true => goal.clone(),
-            false => values.combined(1.0 - share, goal, share),
-        });
+    let moved = parameters(target).into_iter().zip(parameters(source)).map(|((name, own), (_, goal))| {
+        if crate::statistics::is_named(&name) { goal } else { own.combined(1.0 - share, &goal, share) }
     });
+    let moved = moved.collect();
     replace_parameters(target, moved);
+}
+
+/// The name and the values of each parameter, in the order in which they are visited.
+pub fn parameters(module: &impl Module) -> Vec<(String, Matrix)> {
+    let mut all = Vec::new();
+    for_each_parameter(module, |name, _, _, values| all.push((name, values)));
+    all
 }
 
 /// Calls `visit` with each parameter's name, its shape, whether it is tracked, and its values.
@@ -117,7 +124,7 @@ pub(crate) fn for_each_parameter(module: &impl Module, visit: impl FnMut(String,
 }
 
 /// Replaces the values of a module's parameters, in the order in which they are visited.
-pub(crate) fn replace_parameters<M: Module>(module: &mut M, values: Vec<Matrix>) {
+pub fn replace_parameters<M: Module>(module: &mut M, values: Vec<Matrix>) {
     struct Mapper(std::vec::IntoIter<Matrix>);
     impl ModuleMapper for Mapper {
         fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {

@@ -18,7 +18,7 @@ pub struct Collected {
     pub rollout: Rollout,
     /// For each row.
     pub outcomes: Vec<Outcome>,
-    /// The rows, in the whole run's rollout, at which episodes were cut, with the values of their last observations.
+    /// The rows at which episodes were cut, with the values of their last observations.
     pub cuts: Vec<(usize, f32)>,
     /// Those of the observations that follow the sequences.
     pub last_values: Vec<f32>,
@@ -89,11 +89,7 @@ impl Actor {
             time.labels += watch.lap();
 
             let cut: Vec<usize> = (0..count).filter(|&env| outcomes[env].is_cut).collect();
-            cuts.extend(
-                cut.iter()
-                    .map(|env| (self.runner.envs.start + env) * steps + step)
-                    .zip(self.values(agent, &cut)?),
-            );
+            cuts.extend(cut.iter().map(|env| env * steps + step).zip(self.values(agent, &cut)?));
             watch.lap();
             self.runner.move_on(&outcomes, &mut episodes)?;
         }

@@ -21,8 +21,11 @@ pub struct Normalizer {
 }
 
 impl Normalizer {
-    pub fn new(frames: &[Frame], floor: f32) -> Self {
-        let moments = Moments::of(frames.iter().filter(|frame| !frame.is_idle).map(|frame| frame.advantage));
+    pub fn moments(frames: &[Frame]) -> Moments {
+        Moments::of(frames.iter().filter(|frame| !frame.is_idle).map(|frame| frame.advantage))
+    }
+
+    pub fn new(moments: Moments, floor: f32) -> Self {
         let deviation = moments.deviation() as f32;
         Self { mean: moments.mean as f32, scale: (deviation + floor).max(1e-8), deviation }
     }

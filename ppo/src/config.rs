@@ -1,9 +1,10 @@
-use auxrl_agent::{Descent, TrainError, fade};
+use auxrl_agent::{Descent, Share, TrainError, fade};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PpoConfig {
     pub seed: u64,
     pub envs: usize,
+    pub share: Share,
     /// The length of a rollout, and of the sequences that gradients flow through.
     pub steps: usize,
     /// Episodes are cut after this many steps, and after `episode_cap_growth` more for each million frames so far.
@@ -42,7 +43,7 @@ const LUCK: f32 = 0.3;
 
 impl PpoConfig {
     pub fn frames_per_update(&self) -> u64 {
-        self.envs as u64 * self.steps as u64
+        self.share.batch(self.envs).len() as u64 * self.steps as u64
     }
 
     /// The most steps of an episode, after this many updates.
@@ -68,7 +69,7 @@ impl PpoConfig {
                 "envs, steps, epochs, minibatches and shards must be at least 1".into(),
             ));
         }
-        if minibatches > envs {
+        if minibatches > self.share.batch(envs).len() {
             return Err(TrainError::Settings(format!(
                 "minibatches ({minibatches}) cannot exceed envs ({envs}), since a minibatch takes whole sequences"
             )));

@@ -2,7 +2,7 @@
 
 use auxrl_agent::Agent;
 use auxrl_agent::policy::{Distribution, Gains};
-use auxrl_core::Metrics;
+use auxrl_core::{Metrics, Moments};
 use auxrl_nn::{Matrix, Network};
 use burn::tensor::Tensor;
 
@@ -30,8 +30,8 @@ pub struct Objective {
 }
 
 impl Objective {
-    pub fn new(config: &PpoConfig, progress: f32, rollout: &[Frame]) -> Self {
-        let normalizer = Normalizer::new(rollout, config.advantage_floor);
+    pub fn new(config: &PpoConfig, progress: f32, advantages: Moments) -> Self {
+        let normalizer = Normalizer::new(advantages, config.advantage_floor);
         let entropy_coef = config.entropy_weight(progress, normalizer.deviation);
         Self {
             config: *config,
@@ -54,7 +54,7 @@ impl Objective {
         total: usize,
     ) -> Vec<Tensor<1>> {
         let (PpoConfig { clip, value_coef, .. }, entropy_coef) = (self.config, self.entropy_coef);
-        let (outputs, share) = (Matrix::of(actor_critic.clone()).transposed(), 1.0 / total as f32);
+        let (outputs, share) = (Matrix::of(actor_critic.clone()).transposed(), 1.0 / total.max(1) as f32);
         let ((policy, values), mut gradient) = (agent.read(&outputs), outputs.zeros_like());
         let (of_policy, of_values) = gradient.values_mut().split_at_mut(agent.actions() * frames.len());
         let (log_probabilities, entropies) = (policy.log_probabilities(actions), policy.entropies());

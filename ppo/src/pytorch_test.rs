@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use auxrl_agent::{Agent, Descent, Optimizer};
+use auxrl_agent::{Agent, Descent, Optimizer, Share, Team};
 use auxrl_aux::{ExtraInfoCollector, HeadSpecs, Predictions};
 use auxrl_core::{Metrics, Observation, ObservationSpace, Observations, SymbolicSpace, Value, seeds};
 use auxrl_nn::{Adam, CoreKind, Matrix, MissionKind, NetworkConfig, Precision, Weights};
@@ -15,6 +15,7 @@ use crate::{Frame, PpoConfig, Rollout};
 const CONFIG: PpoConfig = PpoConfig {
     seed: 0,
     envs: 5,
+    share: Share { first: 0, pooled: None },
     steps: 4,
     episode_cap: None,
     episode_cap_growth: 0,
@@ -148,7 +149,7 @@ fn an_update_matches_pytorch_with_every_core() {
         let differentiator = auxrl_nn::Differentiator::new(&agent, true);
         let (metrics, _) = update(
             &mut agent,
-            (&differentiator, &mut Adam::new(CONFIG.descent.adam_epsilon)),
+            (&differentiator, &mut Adam::new(CONFIG.descent.adam_epsilon), &mut Team::default()),
             &rollout,
             order,
             (0.5, specs.iter().map(|head| head.weight.first).collect()),

@@ -1,5 +1,3 @@
-use std::ops::Range;
-
 use auxrl_agent::EpisodeResult;
 use auxrl_aux::LabelBatch;
 use auxrl_core::Observations;
@@ -62,20 +60,22 @@ impl Rollout {
         }
     }
 
-    /// The sequences of the environments `minibatch[shard]`.
-    pub(crate) fn select(&self, minibatch: &[usize], shard: Range<usize>) -> Self {
-        let rows: Vec<usize> =
-            minibatch.iter().flat_map(|env| env * self.steps..(env + 1) * self.steps).collect();
-        let own = shard.start * self.steps..shard.end * self.steps;
+    fn rows(&self, envs: &[usize]) -> Vec<usize> {
+        envs.iter().flat_map(|env| env * self.steps..(env + 1) * self.steps).collect()
+    }
+
+    /// The sequences of these environments, as a part of a minibatch with these [`Rollout::totals`].
+    pub(crate) fn select(&self, envs: &[usize], totals: &[usize]) -> Self {
+        let rows = self.rows(envs);
         Self {
             steps: self.steps,
-            repeats: self.of_envs(&self.repeats, &minibatch[shard.clone()]),
-            actions: self.of_envs(&self.actions, &minibatch[shard.clone()]),
-            observations: self.observations.select(&minibatch[shard.clone()], self.steps),
-            last_actions: rows[own.clone()].iter().map(|&row| self.last_actions[row]).collect(),
-            memory: self.memory.select(&minibatch[shard]),
-            frames: rows[own.clone()].iter().map(|&row| self.frames[row]).collect(),
-            labels: self.labels.select_shard(&rows, own),
+            repeats: self.of_envs(&self.repeats, envs),
+            actions: self.of_envs(&self.actions, envs),
+            observations: self.observations.select(envs, self.steps),
+            last_actions: rows.iter().map(|&row| self.last_actions[row]).collect(),
+            memory: self.memory.select(envs),
+            frames: rows.iter().map(|&row| self.frames[row]).collect(),
+            labels: self.labels.select(&rows).within(&totals[1..]),
             episodes: Vec::new(),
         }
     }
@@ -85,10 +85,11 @@ impl Rollout {
         envs.iter().map(|env| &all[env * size..][..size]).collect::<Vec<_>>().concat()
     }
 
-    /// How many of these environments' frames are not idle, and at least 1.
-    pub(crate) fn active(&self, envs: &[usize]) -> usize {
-        let frames = envs.iter().flat_map(|env| &self.frames[env * self.steps..][..self.steps]);
-        frames.filter(|frame| !frame.is_idle).count().max(1)
+    /// What losses on these environments are means over: the frames that are not idle, and then each head's labels.
+    pub(crate) fn totals(&self, envs: &[usize]) -> Vec<usize> {
+        let rows = self.rows(envs);
+        let active = rows.iter().filter(|&&row| !self.frames[row].is_idle).count();
+        [active].into_iter().chain(self.labels.counts(&rows)).collect()
     }
 
     /// Joins the rollouts of consecutive groups of environments.

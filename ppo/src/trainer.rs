@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use auxrl_agent::{
-    Agent, Algorithm, EXPERT_LABEL, EnvState, Pulls, Report, RewardScale, Runner, Sample, Stopwatch,
+    Agent, Algorithm, EXPERT_LABEL, EnvState, Pulls, Report, RewardScale, Runner, Sample, Stopwatch, Team,
     TimeSpent, TrainError, Turn, in_pool,
 };
 use auxrl_aux::Balancer;
@@ -11,6 +11,7 @@ use auxrl_nn::{Adam, Differentiator, Network, Weights};
 use serde::{Deserialize, Serialize};
 
 use crate::actor::Actor;
+use crate::advantage::Normalizer;
 use crate::objective::Objective;
 use crate::update::{minibatches, update};
 use crate::{PpoConfig, Rollout};
@@ -27,6 +28,7 @@ pub struct Ppo<N: Network> {
     balancer: Balancer,
     reward_scale: RewardScale,
     actors: Vec<Actor>,
+    team: Team,
     updates: u64,
     time: TimeSpent,
 }
@@ -59,7 +61,8 @@ impl<N: Network> Ppo<N> {
             env
         };
         let actor = |envs: Range<usize>| {
-            let (first, envs): (_, Vec<_>) = (envs.start, envs.map(make_env).collect());
+            let first = config.share.first + envs.start;
+            let envs: Vec<_> = (first..first + envs.len()).map(make_env).collect();
             Actor::new(Box::new(envs), first, &agent, &config, 0)
         };
         // Each group is small enough for its activations to stay in cache.
@@ -78,7 +81,7 @@ impl<N: Network> Ppo<N> {
     ) -> Result<Self, TrainError> {
         config.check()?;
         Runner::check(&*envs, config.envs, config.episode_cap.is_some())?;
-        let actors = vec![Actor::new(envs, 0, &agent, &config, patience)?];
+        let actors = vec![Actor::new(envs, config.share.first, &agent, &config, patience)?];
         Self::with_actors(agent, actors, config)
     }
 
@@ -100,6 +103,7 @@ impl<N: Network> Ppo<N> {
             balancer: Balancer::default(),
             reward_scale: RewardScale::default(),
             actors,
+            team: Team::default(),
             updates: 0,
             time: TimeSpent::default(),
         })
@@ -125,14 +129,14 @@ impl<N: Network> Ppo<N> {
         for part in parts {
             let part = part?;
             rollouts.push(part.rollout);
+            cuts.extend(part.cuts.into_iter().map(|(row, value)| (outcomes.len() + row, value)));
             outcomes.extend(part.outcomes);
-            cuts.extend(part.cuts);
             last_values.extend(part.last_values);
             times.push(part.time);
         }
         let mut rollout = Rollout::join(rollouts);
         if self.config.normalize_rewards {
-            self.reward_scale.observe(&outcomes, self.config.steps, self.config.discount);
+            self.reward_scale.observe(&outcomes, self.config.steps, self.config.discount, &mut self.team);
             let scale = self.reward_scale.scale();
             rollout.frames.iter_mut().for_each(|frame| frame.reward /= scale);
         }
@@ -140,6 +144,7 @@ impl<N: Network> Ppo<N> {
         rollout.estimate_advantages(last_values.into_iter(), &self.config);
         let mean = |part: fn(&TimeSpent) -> f64| times.iter().map(part).sum::<f64>() / threads as f64;
         let (stepping, labels) = (mean(|time| time.stepping), mean(|time| time.labels));
+        let waiting = waiting + self.team.take_waiting();
         let acting = watch.lap() - stepping - labels - waiting;
         self.time += TimeSpent { stepping, labels, acting, learning: 0.0, waiting };
         Ok(rollout)
@@ -151,13 +156,13 @@ impl<N: Network> Ppo<N> {
         if let Some(heads) =
             Pulls::to_balance(self.agent.aux.specs(), self.frames(), self.config.frames_per_update())
         {
-            self.pulls(rollout, &heads, progress).balance(&mut self.balancer);
+            self.pulls(rollout, &heads, progress).balance(&mut self.balancer, &mut self.team);
         }
         let minibatches = minibatches(&self.config, self.updates)?;
         let schedules = (progress, self.balancer.coefficients(self.agent.aux.specs(), progress));
         let (mut metrics, waiting) = update(
             &mut self.agent,
-            (&self.differentiator, &mut self.adam),
+            (&self.differentiator, &mut self.adam, &mut self.team),
             rollout,
             minibatches,
             schedules,
@@ -177,15 +182,11 @@ impl<N: Network> Ppo<N> {
         let count = (SAMPLE / config.steps).clamp(1, config.envs.div_ceil(config.minibatches));
         let stream = &mut seeds::stream(config.seed, "diagnostics", &[self.updates]);
         let envs = rand::seq::index::sample(stream, config.envs, count).into_vec();
-        let batch = rollout.select(&envs, 0..count);
+        let (totals, advantages) = (rollout.totals(&envs), Normalizer::moments(&rollout.frames));
+        let batch = rollout.select(&envs, &totals);
         let sample = Sample { input: batch.sequences(), memory: &batch.memory, labels: &batch.labels };
         Pulls::measure(&agent, &self.differentiator, sample, heads, |agent, outputs| {
-            Objective::new(config, progress, &rollout.frames).losses(
-                agent,
-                outputs,
-                &batch,
-                rollout.active(&envs),
-            )
+            Objective::new(config, progress, advantages).losses(agent, outputs, &batch, totals[0])
         })
     }
 
@@ -210,6 +211,14 @@ impl<N: Network> Algorithm for Ppo<N> {
         self.updates * self.config.frames_per_update()
     }
 
+    fn frames_per_turn(&self) -> u64 {
+        self.config.frames_per_update()
+    }
+
+    fn team(&mut self) -> &mut Team {
+        &mut self.team
+    }
+
     fn advance(&mut self, Turn { progress, diagnosed, pool, .. }: Turn) -> Result<Report, TrainError> {
         let mut watch = Stopwatch::start();
         let (rollout, collecting_seconds) = (self.collect()?, watch.lap());
@@ -223,7 +232,16 @@ impl<N: Network> Algorithm for Ppo<N> {
         Ok(Report { metrics, episodes, collecting_seconds, learning_seconds, time })
     }
 
+    fn weights(&self) -> Weights {
+        let mut weights = Weights::of(&self.agent);
+        if self.config.normalize_rewards {
+            self.reward_scale.add_to(&mut weights);
+        }
+        weights
+    }
+
     fn load(&mut self, weights: &Weights) -> Result<(), TrainError> {
+        self.reward_scale.load(weights);
         Ok(weights.load_into(&mut self.agent)?)
     }
 
@@ -233,15 +251,18 @@ impl<N: Network> Algorithm for Ppo<N> {
             weights: self.weights(),
             adam: self.adam.clone(),
             balancer: self.balancer.clone(),
-            reward_scale: self.reward_scale.clone(),
-            envs: self.actors.iter().flat_map(|actor| actor.runner.states()).collect(),
+            reward_scale: self.reward_scale.gathered(&mut self.team),
+            envs: self.team.gather(self.actors.iter().flat_map(|actor| actor.runner.states()).collect()),
         })
     }
 
     fn restore(&mut self, state: PpoState) -> Result<(), TrainError> {
+        let PpoConfig { share, envs, .. } = self.config;
         self.load(&state.weights)?;
         (self.updates, self.adam, self.balancer) = (state.updates, state.adam, state.balancer);
-        self.reward_scale = state.reward_scale;
-        self.actors.iter_mut().try_for_each(|actor| actor.runner.restore(&state.envs, state.updates > 0))
+        self.reward_scale = state.reward_scale.kept(share, envs);
+        let states = share.keep(state.envs, envs);
+        let states = &mut states.as_slice();
+        self.actors.iter_mut().try_for_each(|actor| actor.runner.restore(states, state.updates > 0))
     }
 }

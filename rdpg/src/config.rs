@@ -1,9 +1,10 @@
-use auxrl_agent::{Descent, TrainError};
+use auxrl_agent::{Descent, Share, TrainError};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RdpgConfig {
     pub seed: u64,
     pub envs: usize,
+    pub share: Share,
     /// The length of a rollout, and of the sequences that are replayed.
     pub steps: usize,
     /// The first steps of a sequence that starts inside an episode only fill the memory.
@@ -16,8 +17,8 @@ pub struct RdpgConfig {
     pub batch: usize,
     /// The pieces of a minibatch that threads take. It decides the order of sums.
     pub shards: usize,
-    /// The most frames that replay holds, each of [`crate::bytes_per_frame`].
-    pub replay_frames: usize,
+    /// The most frames of each environment that replay holds, each of [`crate::bytes_per_frame`].
+    pub replay_depth: usize,
     pub descent: Descent,
     /// The actor's multiple of the learning rate.
     pub actor_lr_scale: f32,
@@ -36,7 +37,7 @@ pub struct RdpgConfig {
 
 impl RdpgConfig {
     pub fn frames_per_update(&self) -> u64 {
-        self.envs as u64 * self.steps as u64
+        self.share.batch(self.envs).len() as u64 * self.steps as u64
     }
 
     pub fn check(&self) -> Result<(), TrainError> {
@@ -47,8 +48,8 @@ impl RdpgConfig {
             format!(
                 "steps ({steps}) must exceed burn_in ({burn_in}) by 2 or more: a step to learn from, and its next"
             )
-        } else if self.replay_frames / envs < steps {
-            format!("replay_frames ({}) must hold a rollout, which is envs times steps", self.replay_frames)
+        } else if self.replay_depth < steps {
+            "replay_frames must hold a rollout, which is envs times steps".into()
         } else {
             return Ok(());
         };

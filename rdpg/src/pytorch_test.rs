@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use auxrl_agent::{Agent, Descent, Optimizer};
+use auxrl_agent::{Agent, Descent, Optimizer, Share};
 use auxrl_aux::{HeadSpecs, LabelBatch, SupervisedLossUpdater};
 use auxrl_core::{Metrics, Observation, ObservationSpace, Observations, seeds};
 use auxrl_nn::{CoreKind, Critic, Matrix, MissionKind, NetworkConfig, Precision, StandardNetwork};
@@ -14,13 +14,14 @@ use crate::update::{Learner, Networks, Tally};
 pub const CONFIG: RdpgConfig = RdpgConfig {
     seed: 0,
     envs: 1,
+    share: Share { first: 0, pooled: None },
     steps: 5,
     burn_in: 1,
     warmup: 0,
     minibatches: 2,
     batch: 3,
     shards: 2,
-    replay_frames: 100,
+    replay_depth: 100,
     descent: Descent {
         lr: 0.02,
         lr_final: 1.0,
@@ -91,7 +92,7 @@ fn case() -> (Case, Networks<StandardNetwork>, Batch) {
         last_actions: data["keeps"].iter().map(|&keeps| (keeps == 1.0).then_some(0)).collect(),
         actions: Matrix::new(data["actions"].clone(), ROWS, 2),
         labels: LabelBatch::from_flat(&specs, ROWS, &labels.collect::<Vec<_>>()),
-        total: lessons.iter().flatten().count(),
+        totals: vec![lessons.iter().flatten().count(); 2],
         lessons,
     };
     (case, networks, batch)

@@ -57,8 +57,8 @@ pub struct Batch {
     /// For each frame that is learnt from.
     pub lessons: Vec<Option<Lesson>>,
     pub labels: LabelBatch,
-    /// How many frames of the whole minibatch are learnt from, and at least 1.
-    pub total: usize,
+    /// What the losses of the whole minibatch are means over: the frames that are learnt from, and each head's labels.
+    pub totals: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,7 +76,7 @@ pub fn bytes_per_frame(spec: &EnvSpec, heads: &HeadSpecs) -> usize {
 
 impl Replay {
     pub fn new(spec: &EnvSpec, heads: &HeadSpecs, config: &RdpgConfig) -> Self {
-        let (tracks, capacity) = (vec![Track::default(); config.envs], config.replay_frames / config.envs);
+        let (tracks, capacity) = (vec![Track::default(); config.envs], config.replay_depth);
         Self { tracks, capacity, space: spec.observation, actions: spec.actions, specs: heads.clone() }
     }
 
@@ -131,8 +131,11 @@ impl Replay {
         }
         let (actions, labels) =
             (Matrix::new(actions, rows, self.actions), LabelBatch::from_flat(&self.specs, rows, &labels));
-        let total = lessons.iter().flatten().count().max(1);
-        Batch { steps, observations, last_actions, actions, lessons, labels, total }
+        let totals = [lessons.iter().flatten().count()]
+            .into_iter()
+            .chain(labels.counts(&Vec::from_iter(0..rows)))
+            .collect();
+        Batch { steps, observations, last_actions, actions, lessons, labels, totals }
     }
 }
 
@@ -183,16 +186,22 @@ impl Batch {
 
     /// Some of the sequences. The losses of all such parts add up to the whole's.
     pub fn shard(&self, sequences: Range<usize>) -> Self {
-        let (rows, all) =
-            (sequences.start * self.steps..sequences.end * self.steps, Vec::from_iter(0..self.lessons.len()));
+        let rows = sequences.start * self.steps..sequences.end * self.steps;
+        let numbers = Vec::from_iter(rows.clone());
         Self {
+            steps: self.steps,
             observations: self.observations.select(&Vec::from_iter(sequences), self.steps),
             last_actions: self.last_actions[rows.clone()].into(),
-            actions: self.actions.select(&all[rows.clone()]),
-            lessons: self.lessons[rows.clone()].into(),
-            labels: self.labels.select_shard(&all, rows),
-            ..*self
+            actions: self.actions.select(&numbers),
+            lessons: self.lessons[rows].into(),
+            labels: self.labels.select(&numbers).within(&self.totals[1..]),
+            totals: self.totals.clone(),
         }
+    }
+
+    /// What one frame counts for in a mean.
+    pub fn share(&self) -> f32 {
+        1.0 / self.totals[0].max(1) as f32
     }
 }
 
@@ -202,7 +211,7 @@ fn sequences_are_of_the_latest_frames_with_their_own_labels_and_successors() {
     use auxrl_core::Observation;
 
     // Frame n shows n, and has the action, the reward and the label n. Episodes last 7 frames, and every other is cut.
-    let config = RdpgConfig { replay_frames: 23, burn_in: 2, ..crate::pytorch_test::CONFIG };
+    let config = RdpgConfig { replay_depth: 23, burn_in: 2, ..crate::pytorch_test::CONFIG };
     let (spec, heads) = (EnvSpec::new(ObservationSpace::Vector(1), 1), "n:continuous".parse().unwrap());
     let mut replay = Replay::new(&spec, &heads, &config);
     for frames in (0..60).step_by(5).map(|first| first..first + 5) {

@@ -1,8 +1,8 @@
 use std::ops::Range;
 
 use auxrl_agent::{
-    Agent, Algorithm, EnvState, Pulls, Report, RewardScale, Runner, Sample, Stopwatch, TrainError, Turn,
-    in_pool,
+    Agent, Algorithm, EnvState, Pulls, Report, RewardScale, Runner, Sample, Stopwatch, Team, TrainError,
+    Turn, in_pool,
 };
 use auxrl_aux::{Balancer, ExtraInfoCollector, SupervisedLossUpdater};
 use auxrl_core::{ActionKind, Metrics, VecEnv, seeds};
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::RdpgConfig;
 use crate::actor::{Rollout, collect};
 use crate::replay::{Replay, Track};
-use crate::update::{Learner, Networks, Tally, blank_memory};
+use crate::update::{CRITIC, Learner, Networks, Tally, blank_memory};
 
 /// An actor with any heads, a critic, their targets, their environments and the replay.
 pub struct Rdpg<N: Network> {
@@ -63,11 +63,16 @@ impl<N: Network> Rdpg<N> {
             let [rows, columns] = layer.weight.dims();
             layer.weight = init::parameter(init::uniform(rows, columns, config.output_range, stream)).valid();
         }
+        // The new layers are on the default device.
+        let device = actor.network.devices().remove(0);
+        let (actor, critic) = (actor.to_device(&device), critic.to_device(&device));
         let heads = actor.aux.specs();
         Ok(Self {
-            collector: ExtraInfoCollector::new(heads, config.steps, config.envs).with_patience(patience),
+            collector: ExtraInfoCollector::new(heads, config.steps, config.envs)
+                .numbered_from(config.share.first)
+                .with_patience(patience),
             replay: Replay::new(&spec, heads, &config),
-            runner: Runner::new(envs, 0, &actor, config.seed)?,
+            runner: Runner::new(envs, config.share.first, &actor, config.seed)?,
             learner: Learner::new(Networks { actor, critic }, &config),
             balancer: Balancer::default(),
             reward_scale: RewardScale::default(),
@@ -79,13 +84,15 @@ impl<N: Network> Rdpg<N> {
     /// Keeps a rollout, and moves the normalisers by it.
     fn remember(&mut self, rollout: &Rollout) {
         self.replay.add(rollout);
+        let Learner { networks, targets, team, .. } = &mut self.learner;
         if self.config.normalize_rewards {
-            self.reward_scale.observe(&rollout.outcomes, self.config.steps, self.config.discount);
+            self.reward_scale.observe(&rollout.outcomes, self.config.steps, self.config.discount, team);
         }
-        let Learner { networks, targets, .. } = &mut self.learner;
-        networks.actor.aux.adapt(&rollout.labels);
-        networks.actor.network.adapt(&rollout.observations);
-        networks.critic.adapt(&rollout.observations);
+        team.adapt("", &mut networks.actor, |actor| {
+            actor.aux.adapt(&rollout.labels);
+            actor.network.adapt(&rollout.observations);
+        });
+        team.adapt(CRITIC, &mut networks.critic, |critic| critic.adapt(&rollout.observations));
         targets.follow(networks, 0.0);
     }
 
@@ -106,7 +113,7 @@ impl<N: Network> Rdpg<N> {
     fn update(&mut self, progress: f32, diagnosed: Range<usize>) -> Result<(Metrics, f64), TrainError> {
         let (config, specs) = (self.config, self.agent().aux.specs().clone());
         if let Some(heads) = Pulls::to_balance(&specs, self.frames(), config.frames_per_update()) {
-            self.pulls(&heads).balance(&mut self.balancer);
+            self.pulls(&heads).balance(&mut self.balancer, &mut self.learner.team);
         }
         let (coefficients, mut updater) =
             (self.balancer.coefficients(&specs, progress), SupervisedLossUpdater::new(&specs));
@@ -115,9 +122,14 @@ impl<N: Network> Rdpg<N> {
         updater.set_coefficients(coefficients);
         let (mut tallies, mut waiting) = (vec![Tally::new(updater); config.shards], 0.0);
         let (rate, scale) = (config.descent.rate(progress), self.reward_scale.scale());
-        let stream = &mut seeds::stream(config.seed, "replay", &[self.updates]);
+        let Learner { networks, team, .. } = &mut self.learner;
+        team.pull("", &mut networks.actor).and_then(|()| team.pull(CRITIC, &mut networks.critic))?;
+        // The first environment's number tells trainers apart.
+        let indices = [self.updates, config.share.first as u64];
+        let stream = &mut seeds::stream(config.seed, "replay", &indices[..1 + usize::from(indices[1] > 0)]);
         for _ in 0..config.minibatches {
-            let minibatch = self.replay.sample(config.batch, &config, stream);
+            let mut minibatch = self.replay.sample(config.batch, &config, stream);
+            minibatch.totals = self.learner.team.sum(minibatch.totals);
             waiting += self.learner.step(&minibatch, &mut tallies, (rate, scale), &config)?;
         }
         let mut metrics = Tally::metrics(tallies, config.minibatches);
@@ -140,6 +152,14 @@ impl<N: Network> Algorithm for Rdpg<N> {
         self.updates * self.config.frames_per_update()
     }
 
+    fn frames_per_turn(&self) -> u64 {
+        self.config.frames_per_update()
+    }
+
+    fn team(&mut self) -> &mut Team {
+        &mut self.learner.team
+    }
+
     fn advance(&mut self, Turn { progress, diagnosed, pool, .. }: Turn) -> Result<Report, TrainError> {
         let (mut watch, actor) = (Stopwatch::start(), &self.learner.networks.actor);
         let (rollout, mut time) =
@@ -156,7 +176,11 @@ impl<N: Network> Algorithm for Rdpg<N> {
     }
 
     fn weights(&self) -> Weights {
-        self.learner.networks.weights()
+        let mut weights = self.learner.networks.weights();
+        if self.config.normalize_rewards {
+            self.reward_scale.add_to(&mut weights);
+        }
+        weights
     }
 
     fn parameters(&self) -> usize {
@@ -164,6 +188,7 @@ impl<N: Network> Algorithm for Rdpg<N> {
     }
 
     fn load(&mut self, weights: &Weights) -> Result<(), TrainError> {
+        self.reward_scale.load(weights);
         self.learner.networks.load(weights)?;
         self.learner.targets.load(weights)
     }
@@ -175,18 +200,20 @@ impl<N: Network> Algorithm for Rdpg<N> {
             targets: self.learner.targets.weights(),
             optimizers: self.learner.optimizers.clone(),
             balancer: self.balancer.clone(),
-            reward_scale: self.reward_scale.clone(),
-            envs: self.runner.states().collect(),
-            replay: self.replay.tracks.clone(),
+            reward_scale: self.reward_scale.gathered(&mut self.learner.team),
+            envs: self.learner.team.gather(self.runner.states().collect()),
+            replay: self.learner.team.gather(self.replay.tracks.clone()),
         })
     }
 
     fn restore(&mut self, state: RdpgState) -> Result<(), TrainError> {
         self.learner.networks.load(&state.weights)?;
         self.learner.targets.load(&state.targets)?;
-        (self.updates, self.learner.optimizers, self.replay.tracks) =
-            (state.updates, state.optimizers, state.replay);
-        (self.balancer, self.reward_scale) = (state.balancer, state.reward_scale);
-        self.runner.restore(&state.envs, state.updates > 0)
+        let RdpgConfig { share, envs, .. } = self.config;
+        (self.updates, self.learner.optimizers, self.balancer) =
+            (state.updates, state.optimizers, state.balancer);
+        (self.replay.tracks, self.reward_scale) =
+            (share.keep(state.replay, envs), state.reward_scale.kept(share, envs));
+        self.runner.restore(&mut share.keep(state.envs, envs).as_slice(), state.updates > 0)
     }
 }

@@ -1,6 +1,6 @@
 //! One step of the critic and the actor, both from the same minibatch and the same weights.
 
-use auxrl_agent::{Agent, TrainError};
+use auxrl_agent::{Agent, Team, TrainError};
 use auxrl_aux::SupervisedLossUpdater;
 use auxrl_core::{Metrics, split_evenly};
 use auxrl_nn::{
@@ -11,6 +11,8 @@ use burn::tensor::Tensor;
 use crate::RdpgConfig;
 use crate::replay::Batch;
 
+/// What the names of the critic's weights start with.
+pub const CRITIC: &str = "critic.";
 const TAGS: [&str; 6] = [
     "rdpg/critic_loss",
     "rdpg/q",
@@ -32,6 +34,7 @@ pub struct Learner<N: Network> {
     /// The actor's, and the critic's.
     pub differentiators: [Differentiator; 2],
     pub optimizers: [Adam; 2],
+    pub team: Team,
 }
 
 /// What one shard has seen over an update's minibatches.
@@ -51,6 +54,7 @@ impl<N: Network> Learner<N> {
                 Differentiator::new(&networks.critic, true),
             ],
             optimizers: [(); 2].map(|()| Adam::new(config.descent.adam_epsilon)),
+            team: Team::default(),
             targets: networks.clone(),
             networks,
         }
@@ -92,11 +96,19 @@ impl<N: Network> Learner<N> {
             l2: config.l2,
             ..if name.starts_with("value.") { Pace::plain(rate) } else { hidden }
         };
-        tallies[0].sums[4] +=
-            f64::from(self.optimizers[1].step(critic, of_critic, pace, descent.max_grad_norm)?);
+        tallies[0].sums[4] += f64::from(self.team.step(
+            (CRITIC, critic, &mut self.optimizers[1]),
+            of_critic,
+            pace,
+            descent.max_grad_norm,
+        )?);
         let pace = descent.pace(actor, rate * config.actor_lr_scale);
-        tallies[0].sums[5] +=
-            f64::from(self.optimizers[0].step(actor, of_actor, pace, descent.max_grad_norm)?);
+        tallies[0].sums[5] += f64::from(self.team.step(
+            ("", actor, &mut self.optimizers[0]),
+            of_actor,
+            pace,
+            descent.max_grad_norm,
+        )?);
         self.targets.follow(&self.networks, config.tau);
         Ok(sharing.idle)
     }
@@ -132,12 +144,12 @@ impl<N: Network> Networks<N> {
     }
 
     pub fn weights(&self) -> Weights {
-        Weights::of(&self.actor).with("critic", &self.critic)
+        Weights::of(&self.actor).with(CRITIC, &self.critic)
     }
 
     pub fn load(&mut self, weights: &Weights) -> Result<(), TrainError> {
         weights.load_into(&mut self.actor)?;
-        Ok(weights.part("critic").load_into(&mut self.critic)?)
+        Ok(weights.part(CRITIC).load_into(&mut self.critic)?)
     }
 }
 
@@ -148,7 +160,7 @@ impl Tally {
 
     /// The mean squared error.
     fn critic_loss(&mut self, output: Tensor<2>, targets: &[Option<f32>], batch: &Batch) -> Tensor<1> {
-        let (values, share, mut loss) = (Matrix::of(output.clone()), 1.0 / batch.total as f32, 0.0);
+        let (values, share, mut loss) = (Matrix::of(output.clone()), batch.share(), 0.0);
         let mut gradient = values.zeros_like();
         for ((of_value, &value), target) in gradient.values_mut().iter_mut().zip(values.values()).zip(targets)
         {
@@ -169,7 +181,7 @@ impl Tally {
         (critic, history): (&Critic, &History),
         batch: &Batch,
     ) -> Tensor<1> {
-        let (actions, share, mut value) = (actions(actor, outputs.clone()), 1.0 / batch.total as f32, 0.0);
+        let (actions, share, mut value) = (actions(actor, outputs.clone()), batch.share(), 0.0);
         let (values, slopes) = critic.action_gradients(history, batch.sequences(), &actions);
         let [rows, columns] = outputs.dims();
         let mut gradient = Matrix::zeros(rows, columns);

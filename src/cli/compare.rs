@@ -1,8 +1,9 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::{CompareOptions, compare};
 use anyhow::{Context, Result};
+
+use crate::{CompareOptions, compare};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]

@@ -1,8 +1,9 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::{Config, Experiment, parse_count, seeds};
 use anyhow::Result;
+
+use crate::{Config, Experiment, parse_count, seeds};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]

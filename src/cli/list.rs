@@ -1,9 +1,10 @@
 use std::io::Write;
 
-use crate::envs::{ControlEnv, ControlTask, GridEnv, Level, all_ids, all_labels, class_name};
-use crate::{Env, Kind, LabelSpec, Value, seeds};
 use anyhow::Result;
 use rand::RngExt;
+
+use crate::envs::{ControlEnv, ControlTask, GridEnv, Level, all_ids, all_labels, class_name};
+use crate::{Env, Kind, LabelSpec, Value, seeds};
 
 /// The steps that a prevalence is measured on, in whole episodes from seed 0.
 const SAMPLED_STEPS: usize = 50_000;

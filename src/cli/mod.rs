@@ -15,24 +15,37 @@ mod train;
 
 use std::ffi::OsString;
 use std::io::{BufWriter, ErrorKind, Write, stdout};
+use std::sync::Arc;
 
 use anyhow::Result;
+use auxrl_agent::team::Ranks;
 use clap::Parser;
 use signals::Stopped;
 
 use crate::Interrupted;
+use crate::cluster::Cluster;
 use crate::progress::note;
 
 /// Runs the command, whose name comes first, and gives its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let Err(error) = Command::parse_from(arguments).run() else { return 0 };
+    let (command, mut cluster) = (Command::parse_from(arguments), None);
+    let joined = if command.takes_ranks() { Cluster::join() } else { Ok(None) };
+    let ran = joined.and_then(|joined| {
+        cluster = joined;
+        command.run(cluster.as_ref().map(|cluster| cluster.ranks.clone()))
+    });
+    let Err(error) = ran else { return 0 };
     let (prefix, code) = match error.downcast_ref::<std::io::Error>() {
         Some(io) if io.kind() == ErrorKind::BrokenPipe => return 0,
         _ if error.is::<Interrupted>() || error.is::<Stopped>() => ("", 130),
         _ => ("error: ", 1),
     };
     note(&format!("{prefix}{}", format!("{error:#}").trim_end()));
-    code
+    match cluster {
+        // The other ranks may be waiting for this one.
+        Some(cluster) if code == 1 => (cluster.abort)(code),
+        _ => code,
+    }
 }
 
 /// Reinforcement learning with auxiliary supervision
@@ -64,14 +77,19 @@ enum Command {
 }
 
 impl Command {
-    fn run(self) -> Result<()> {
+    /// A shard of a sweep is on its own, however it was launched.
+    fn takes_ranks(&self) -> bool {
+        matches!(self, Self::Train(_) | Self::Imitate(_) | Self::Sweep(sweep::Sweep { shard: None, .. }))
+    }
+
+    fn run(self, ranks: Option<Arc<dyn Ranks>>) -> Result<()> {
         let out = &mut BufWriter::new(stdout());
         match self {
-            Self::Train(train) => train.run(out),
+            Self::Train(train) => train.run(out, ranks),
             Self::Demos(demos) => demos.run(out),
-            Self::Imitate(imitate) => imitate.run(out),
+            Self::Imitate(imitate) => imitate.run(out, ranks),
             Self::Probe(probe) => probe.run(out),
-            Self::Sweep(sweep) => sweep.run(out),
+            Self::Sweep(sweep) => sweep.run(out, ranks.as_deref()),
             Self::Compare(compare) => compare.run(out),
             Self::Eval(eval) => eval.run(out),
             Self::Trace(trace) => trace.run(out),

@@ -1,14 +1,14 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use anyhow::{Context, Result, ensure};
+
+use super::script::{ACTIONS_HELP, Script, episode};
 use crate::aux::{HeadSpec, HeadSpecs, Timing};
 use crate::envs::{Action, Film, GridEnv, Level, Row, class_name};
 use crate::nn::Softmax;
 use crate::nn::math::{argmax, sigmoid};
 use crate::{Config, Env, Experiment, Kind, Step, Value, parse_count, seeds, write_atomically};
-use anyhow::{Context, Result, ensure};
-
-use super::script::{ACTIONS_HELP, Script, episode};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]

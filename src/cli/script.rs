@@ -1,8 +1,9 @@
 //! What `trace` and `render` share: a level with all its labels, and the actions to play in it.
 
+use anyhow::{Result, anyhow};
+
 use crate::Env;
 use crate::envs::{Action, GridEnv, Level};
-use anyhow::{Result, anyhow};
 
 pub const ACTIONS_HELP: &str =
     "`bot`, or actions separated by commas: 0 left, 1 right, 2 forward, 3 pickup, 4 drop, 5 toggle, 6 done";

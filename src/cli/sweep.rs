@@ -2,12 +2,13 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use crate::{Arm, Layer, Outcome, Shard, Study, parse_count};
 use anyhow::{Context, Result, ensure};
+use auxrl_agent::team::Ranks;
 use clap::Parser;
 
 use super::flags::Flags;
 use super::signals::{Stopped, stop_flag};
+use crate::{Arm, Layer, Outcome, Shard, Study, parse_count};
 
 #[derive(clap::Args)]
 #[command(
@@ -31,7 +32,7 @@ pub struct Sweep {
     seeds: Option<u64>,
     /// Train only this part of the study, as one job of an array. I runs from 0 to N-1, or from 1 to N
     #[arg(long, value_name = "I/N")]
-    shard: Option<Shard>,
+    pub shard: Option<Shard>,
     #[command(flatten, next_help_heading = "Settings that the arms share")]
     flags: Flags,
 }
@@ -47,7 +48,7 @@ struct ArmFlags {
 }
 
 impl Sweep {
-    pub fn run(self, out: &mut impl Write) -> Result<()> {
+    pub fn run(self, out: &mut impl Write, ranks: Option<&dyn Ranks>) -> Result<()> {
         let mut study =
             self.file.or(self.config).as_deref().map(Study::from_file).transpose()?.unwrap_or_default();
         study.set(self.flags.settings);
@@ -59,8 +60,8 @@ impl Sweep {
             study.arms = self.arms.iter().map(|text| arm(text)).collect::<Result<_>>()?;
         }
         let started = Instant::now();
-        let Outcome { directory, runs, finished, failed } =
-            study.sweep(self.shard.unwrap_or_default(), stop_flag()?)?;
+        let outcome = study.sweep_across(ranks, self.shard.unwrap_or_default(), stop_flag()?)?;
+        let Some(Outcome { directory, runs, finished, failed }) = outcome else { return Ok(()) };
         let failures: String =
             failed.iter().map(|(path, error)| format!("\n  {}: {error}", path.display())).collect();
         let status = format!("{finished} of {runs} runs are finished");

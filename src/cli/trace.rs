@@ -1,10 +1,10 @@
 use std::io::Write;
 
-use crate::{Env, Kind, Step, Value, parse_count};
 use anyhow::Result;
 use serde_json::json;
 
 use super::script::{ACTIONS_HELP, Script, episode};
+use crate::{Env, Kind, Step, Value, parse_count};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]

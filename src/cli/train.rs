@@ -1,12 +1,14 @@
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use crate::{Config, Experiment, Layer, Measure};
 use anyhow::Result;
+use auxrl_agent::team::Ranks;
 use indicatif::HumanCount;
 
 use super::flags::Flags;
 use super::signals::stop_flag;
+use crate::{Config, Experiment, Layer, Measure};
 
 /// `train`, or `imitate`.
 #[derive(clap::Args)]
@@ -22,20 +24,21 @@ pub struct Train<const IMITATES: bool> {
 }
 
 impl<const IMITATES: bool> Train<IMITATES> {
-    pub fn run(self, out: &mut impl Write) -> Result<()> {
+    pub fn run(self, out: &mut impl Write, ranks: Option<Arc<dyn Ranks>>) -> Result<()> {
         let settings = self.flags.settings.over_file(self.config.as_deref())?;
         let settings = if IMITATES { settings.under(Layer::of(&[("algo", "imitation")])) } else { settings };
-        let config = match &self.resume {
-            None => settings.clone().into_config()?,
-            Some(directory) => Config::of_resumed(directory, &settings)?,
-        };
-        let experiment = Experiment::level(&config.env)?.stop_on(stop_flag()?);
-        let (summary, config) = match self.resume {
-            None => {
-                let config = experiment.config(settings)?;
-                (experiment.train(&config)?, config)
-            }
-            Some(directory) => (experiment.resume_with(&directory, config.clone())?, config),
+        // A cluster is taken to have a rank for each core.
+        let settings =
+            if ranks.is_some() { Layer::of(&[("threads", "1")]).under(settings) } else { settings };
+        let stored =
+            self.resume.as_ref().map(|directory| Config::of_resumed(directory, &settings)).transpose()?;
+        let env = stored.clone().map_or_else(|| settings.clone().into_config(), Ok)?.env;
+        let experiment = Experiment::level(&env)?.stop_on(stop_flag()?).across(ranks.clone());
+        let config = stored.map_or_else(|| experiment.config(settings), Ok)?;
+        let summary = match self.resume {
+            _ if ranks.is_some_and(|ranks| ranks.rank() > 0) => return experiment.assist(&config),
+            None => experiment.train(&config)?,
+            Some(directory) => experiment.resume_with(&directory, config.clone())?,
         };
         let (title, value, confirmed) = match config.score {
             Measure::Success => ("Success", summary.success, summary.confirmed_success),

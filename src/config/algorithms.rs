@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use auxrl_agent::Descent;
+use auxrl_agent::team::Plan;
+use auxrl_agent::{Descent, Share};
+use auxrl_core::split_evenly;
 use auxrl_imitation::ImitationConfig;
 use auxrl_nn::NetworkConfig;
 use auxrl_ppo::PpoConfig;
@@ -77,6 +79,7 @@ impl Config {
         PpoConfig {
             seed: self.seed,
             envs: self.envs,
+            share: Share::default(),
             steps: self.steps,
             episode_cap: Some(self.episode_cap).filter(|&cap| cap > 0),
             episode_cap_growth: self.episode_cap_growth,
@@ -101,13 +104,14 @@ impl Config {
         RdpgConfig {
             seed: self.seed,
             envs: self.envs,
+            share: Share::default(),
             steps: self.steps,
             burn_in: self.burn_in,
             warmup: self.warmup,
             minibatches: self.minibatches,
             batch: self.batch,
             shards: self.shards(),
-            replay_frames: self.replay_frames.unwrap_or(super::REPLAY_FRAMES),
+            replay_depth: self.replay_frames.unwrap_or(super::REPLAY_FRAMES) / self.envs,
             descent: self.descent(),
             actor_lr_scale: self.actor_lr_scale as f32,
             l2: self.l2 as f32,
@@ -116,6 +120,48 @@ impl Config {
             output_range: self.output_range as f32,
             normalize_rewards: self.normalize_rewards,
             discount: self.discount as f32,
+        }
+    }
+
+    /// The environments of the `index`th of `count` trainers. Without learners, those are peers.
+    fn share(&self, (index, count): (usize, usize)) -> (usize, Share) {
+        let own = split_evenly(self.envs, count).swap_remove(index);
+        (own.len(), Share { first: own.start, pooled: (self.learners == 1).then_some(self.envs) })
+    }
+
+    /// For one of several trainers. Together, learners take as many steps on as large minibatches as one would.
+    pub(crate) fn ppo_for(&self, place: (usize, usize)) -> PpoConfig {
+        let ((envs, share), whole) = (self.share(place), self.ppo());
+        let minibatches = whole.minibatches.div_ceil(self.learners).min(share.batch(envs).len());
+        PpoConfig {
+            envs,
+            share,
+            minibatches,
+            episode_cap_growth: whole.episode_cap_growth.saturating_mul(self.learners),
+            ..whole
+        }
+    }
+
+    /// The same. Each learner has targets of its own, which must keep up with the steps of all.
+    pub(crate) fn rdpg_for(&self, place: (usize, usize)) -> RdpgConfig {
+        let ((envs, share), whole, learners) = (self.share(place), self.rdpg(), self.learners);
+        RdpgConfig {
+            envs,
+            share,
+            batch: whole.batch.div_ceil(place.1 / learners),
+            minibatches: whole.minibatches.div_ceil(learners),
+            warmup: whole.warmup / learners as u64,
+            tau: (1.0 - (1.0 - self.tau).powi(learners as i32)) as f32,
+            ..whole
+        }
+    }
+
+    pub(crate) fn plan(&self) -> Plan {
+        Plan {
+            budget: self.budget(),
+            frames_per_turn: self.frames_per_update(),
+            adam_epsilon: self.adam_epsilon as f32,
+            max_staleness: self.max_staleness.unwrap_or(4 * self.learners as u64),
         }
     }
 

@@ -17,7 +17,7 @@ pub(crate) use layers::{read_toml, scalar};
 use setting::Setting;
 pub use setting::parse_count;
 
-use crate::Measure;
+use crate::{DeviceKind, Measure};
 
 /// The version of `config.toml`, written there as `format`.
 const FORMAT: u64 = 1;
@@ -123,7 +123,11 @@ settings! {
     out: Option<PathBuf> = None;
     /// Start from this run's policy, and from those of its heads that are asked for again
     init: Option<PathBuf> = None;
-    /// Changes only the speed. By default, one for each core
+    /// Start from the normalisers of this run, or of this file like a run's normalizers.safetensors
+    normalizers: Option<PathBuf> = None;
+    /// Where the networks run. Other than cpu, the default, each needs a build with its feature
+    device: Option<DeviceKind> = None;
+    /// Changes only the speed. By default, one for each core, or one for each MPI rank
     threads: Option<usize> = None, 1..=MAX_THREADS;
     /// The processes that step Python environments; 0 steps them in this one. By default, as many as pay
     workers: Option<usize> = None, 0..=MAX_THREADS;
@@ -201,6 +205,13 @@ settings! {
     max_grad_norm: f64 = 0.5, 1e-9..=1e9;
     /// Added to the standard deviation that advantages are divided by
     advantage_floor: f64 = 0.03, 0.0..=1e6 => Ppo;
+
+    /// Above 1, this many learners share out the environments and the minibatches, and push gradients to a server without
+    /// waiting for each other. Such a run is not repeatable bit for bit
+    learners: usize = 1, 1..=MAX_THREADS => Ppo | Rdpg;
+    /// A learner's gradient is dropped if the server has taken more steps than this since it pulled. By default, four for
+    /// each learner
+    max_staleness: Option<u64> = None => Ppo | Rdpg;
 
     /// The frames of random actions before learning starts
     warmup: u64 = 2000, 0..=MAX_FRAMES => Rdpg;
@@ -298,6 +309,12 @@ impl Config {
 
     pub fn check(&self) -> Result<()> {
         self.check_ranges()?;
+        ensure!(
+            self.learners <= self.envs,
+            "learners ({}) cannot exceed envs ({})",
+            self.learners,
+            self.envs
+        );
         match self.algo {
             Algo::Ppo => Ok(self.ppo().check()?),
             Algo::Rdpg => Ok(self.rdpg().check()?),
@@ -305,11 +322,11 @@ impl Config {
         }
     }
 
-    /// The text of `config.toml`: all that decides a run's results, and so not `out`, `threads` or `workers`.
+    /// The text of `config.toml`: all that decides a run's results, and so not `out`, `device`, `threads` or `workers`.
     pub fn to_toml(&self) -> String {
         format!(
             "format = {FORMAT}\n{}",
-            Self { out: None, threads: None, workers: None, ..self.clone() }.to_table()
+            Self { out: None, device: None, threads: None, workers: None, ..self.clone() }.to_table()
         )
     }
 
@@ -321,7 +338,10 @@ impl Config {
 
     /// The keys that decide a run's results.
     pub(crate) fn deciding_keys() -> impl Iterator<Item = &'static str> + Clone {
-        Self::KEYS.iter().map(|key| key.name).filter(|key| !["out", "threads", "workers"].contains(key))
+        Self::KEYS
+            .iter()
+            .map(|key| key.name)
+            .filter(|key| !["out", "device", "threads", "workers"].contains(key))
     }
 
     /// The first key that decides results and differs between the two.

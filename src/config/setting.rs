@@ -7,7 +7,7 @@ use auxrl_agent::Optimizer;
 use auxrl_nn::{CoreKind, MissionKind, Precision};
 use toml::Value;
 
-use crate::{Algo, Measure};
+use crate::{Algo, DeviceKind, Measure};
 
 pub trait Setting: Sized {
     /// The placeholder in `--help`.
@@ -142,6 +142,7 @@ macro_rules! choice {
 }
 choice!(Algo, "ppo|rdpg|imitation", Ppo "ppo" Rdpg "rdpg" Imitation "imitation");
 choice!(CoreKind, "mingru|gru|lstm|none", MinGru "mingru" Gru "gru" Lstm "lstm" None "none");
+choice!(DeviceKind, "cpu|libtorch|cuda", Cpu "cpu" Libtorch "libtorch" Cuda "cuda");
 choice!(MissionKind, "ordered|bag|phrases", Ordered "ordered" Bag "bag" Phrases "phrases");
 choice!(Optimizer, "adam|muon", Adam "adam" Muon "muon");
 choice!(Measure, "success|return", Success "success" Return "return");

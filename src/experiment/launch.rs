@@ -1,17 +1,20 @@
 //! Builds a run's trainer, and takes it into the training loop, fresh or from its checkpoint.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use auxrl_agent::{Algorithm, in_pool};
+use auxrl_agent::team::{Leader, Learners, follow, learn_remotely};
+use auxrl_agent::{Agent, Algorithm, in_pool};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::VecEnv;
 use auxrl_imitation::Imitation;
 use auxrl_nn::Network;
 use auxrl_ppo::Ppo;
 use auxrl_rdpg::Rdpg;
+use burn::module::Module;
 
 use super::Experiment;
 use crate::agents::initialize;
@@ -22,7 +25,7 @@ use crate::progress::note;
 use crate::run::{CONFIG, RunDirectory, Totals};
 use crate::source::SPACES;
 use crate::training::Training;
-use crate::{Algo, Config, Summary};
+use crate::{Algo, Config, DeviceKind, Summary};
 
 /// The frames in which a key of a hosted environment must arrive, before it is taken for a misspelling.
 const PATIENCE: u64 = 20_000;
@@ -36,56 +39,95 @@ pub(super) struct Launch<'a> {
 }
 
 impl<N: Network> Experiment<'_, N> {
-    pub(super) fn launch(&self, launch: Launch) -> Result<Summary> {
+    pub(super) fn lead(&self, launch: Launch) -> Result<Summary> {
+        self.launch(launch).map(|summary| summary.expect("only rank 0 leads"))
+    }
+
+    /// Only rank 0 gets a summary.
+    pub(super) fn launch(&self, launch: Launch) -> Result<Option<Summary>> {
         // The lock comes first, as a trainer can take long to build.
-        let (config, directory) = (&launch.config, launch.resumed.map(RunDirectory::open).transpose()?);
+        let (config, directory) =
+            (&launch.config.clone(), launch.resumed.map(RunDirectory::open).transpose()?);
+        let (spec, heads, _) = self.check(config)?;
+        let device = config.device.unwrap_or(DeviceKind::Cpu).open()?;
+        let agent = || self.agent(config, &spec, &heads).to_device(&device);
         match config.algo {
-            Algo::Ppo => self.run(self.ppo(config)?, directory, launch),
-            Algo::Rdpg => self.run(self.rdpg(config)?, directory, launch),
-            Algo::Imitation => self.run(self.imitation(config)?, directory, launch),
+            Algo::Ppo => self.spread(|place| self.ppo(agent(), config, place), directory, launch),
+            Algo::Rdpg => self.spread(|place| self.rdpg(agent(), config, place), directory, launch),
+            Algo::Imitation => {
+                let build = |_| {
+                    let (demos, checksum) = DemoFile::open(config.demos()?)?.read(&spec, &heads)?;
+                    Ok(Imitation::new(agent(), (Arc::new(demos), checksum), config.imitation())?)
+                };
+                self.spread(build, directory, launch)
+            }
         }
     }
 
-    /// The environments of a run, with these labels, and the frames in which each label must arrive.
-    fn open(&self, config: &Config, labels: &[&str]) -> Result<(Box<dyn VecEnv>, usize)> {
+    /// Runs one trainer or several. `build` makes one from its number and how many they are.
+    fn spread<A: Algorithm + 'static>(
+        &self,
+        build: impl Fn((usize, usize)) -> Result<A>,
+        directory: Option<RunDirectory>,
+        launch: Launch,
+    ) -> Result<Option<Summary>> {
+        let Config { learners, threads, .. } = launch.config;
+        let Some(ranks) = self.ranks.clone() else {
+            if learners == 1 {
+                return self.run(build((0, 1))?, directory, launch).map(Some);
+            }
+            let each = if self.member.is_some() { 1 } else { (launch.config.cores() / learners).max(1) };
+            let trainers = (0..learners).map(|learner| Ok((build((learner, learners))?, pool(Some(each))?)));
+            let learners = Learners::new(trainers.collect::<Result<_>>()?, None, launch.config.plan());
+            return self.run(learners, directory, launch).map(Some);
+        };
+        let trainer = build((ranks.rank(), ranks.count()))?;
+        match (ranks.rank(), learners) {
+            (0, 1) => self.run(Leader::new(trainer, ranks), directory, launch).map(Some),
+            (_, 1) => Ok(pool(threads)?.install(|| follow(trainer, ranks, &self.stop)).map(|()| None)?),
+            (0, _) => {
+                let learners =
+                    Learners::new(vec![(trainer, pool(threads)?)], Some(ranks), launch.config.plan());
+                self.run(learners, directory, launch).map(Some)
+            }
+            _ => {
+                pool(threads)?.install(|| learn_remotely(trainer, ranks));
+                Ok(None)
+            }
+        }
+    }
+
+    /// These of a run's environments, with these labels, and the frames in which each label must arrive.
+    fn open(&self, config: &Config, envs: Range<usize>, labels: &[&str]) -> Result<(Box<dyn VecEnv>, usize)> {
         if let Some(hosted) = &self.tasks.hosted {
             return Ok((
-                hosted.source.open(&config.request(config.envs, labels))?,
+                hosted.source.open(&config.request(envs.len(), labels))?,
                 config.budget().min(PATIENCE) as usize,
             ));
         }
         let lineup = Lineup::new(&self.tasks, config)?;
-        let mut envs: Vec<_> = (0..config.envs).map(|env| lineup.make(env)).collect();
+        let mut envs: Vec<_> = envs.map(|env| lineup.make(env)).collect();
         envs.iter_mut().for_each(|env| env.want_labels(labels));
         Ok((Box::new(envs), 0))
     }
 
-    fn ppo(&self, config: &Config) -> Result<Ppo<N>> {
-        let (spec, heads, _) = self.check(config)?;
-        let (lineup, agent, ppo) =
-            (Lineup::new(&self.tasks, config)?, self.agent(config, &spec, &heads), config.ppo());
+    fn ppo(&self, agent: Agent<N>, config: &Config, place: (usize, usize)) -> Result<Ppo<N>> {
+        let (lineup, ppo) = (Lineup::new(&self.tasks, config)?, config.ppo_for(place));
         if !self.is_hosted() {
             return Ok(Ppo::new(agent, |env| lineup.make(env), ppo)?);
         }
-        let (envs, patience) = self.open(config, &Ppo::labels(&agent, &ppo))?;
+        let (envs, patience) = self.open(config, 0..ppo.envs, &Ppo::labels(&agent, &ppo))?;
         Ok(Ppo::on(agent, envs, ppo, patience)?)
     }
 
-    fn rdpg(&self, config: &Config) -> Result<Rdpg<N>> {
-        let (spec, heads, _) = self.check(config)?;
-        let agent = self.agent(config, &spec, &heads);
-        let (envs, patience) = self.open(config, &agent.labels().collect::<Vec<_>>())?;
-        Ok(Rdpg::new(agent, &config.network(), envs, config.rdpg(), patience)?)
-    }
-
-    fn imitation(&self, config: &Config) -> Result<Imitation<N>> {
-        let (spec, heads, _) = self.check(config)?;
-        let (demos, checksum) = DemoFile::open(config.demos()?)?.read(&spec, &heads)?;
-        Ok(Imitation::new(
-            self.agent(config, &spec, &heads),
-            (Arc::new(demos), checksum),
-            config.imitation(),
-        )?)
+    fn rdpg(&self, agent: Agent<N>, config: &Config, place: (usize, usize)) -> Result<Rdpg<N>> {
+        let rdpg = config.rdpg_for(place);
+        let (envs, patience) = self.open(
+            config,
+            rdpg.share.first..rdpg.share.first + rdpg.envs,
+            &agent.labels().collect::<Vec<_>>(),
+        )?;
+        Ok(Rdpg::new(agent, &config.network(), envs, rdpg, patience)?)
     }
 
     fn run(

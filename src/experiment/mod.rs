@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use auxrl_agent::team::Ranks;
 use auxrl_agent::{Agent, EXPERT_LABEL, Player, in_pool};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::seeds::{self, Stream};
@@ -29,21 +30,22 @@ use crate::pool::pool;
 use crate::run::{CONFIG, read_weights};
 use crate::source::{EnvSource, Hosted};
 use crate::tasks::Tasks;
-use crate::{Algo, Config, Layer, Scores, Summary, memory};
+use crate::{Algo, Config, DeviceKind, Layer, Scores, Summary, memory};
 
 pub struct Experiment<'a, N = StandardNetwork> {
     tasks: Tasks<'a>,
     make_network: Box<MakeNetwork<'a, N>>,
     stop: Arc<AtomicBool>,
     member: Option<Member<'a>>,
+    ranks: Option<Arc<dyn Ranks>>,
 }
 
 /// A run's place in a sweep, whose threads and progress display it shares.
 #[derive(Clone, Copy)]
 pub(crate) struct Member<'a> {
     pub arm: &'a str,
-    /// Is given the frames so far.
-    pub on_update: &'a (dyn Fn(u64) + Sync),
+    /// Is given the frames of each turn.
+    pub on_update: &'a (dyn Fn(Range<u64>) + Sync),
 }
 
 impl<'a> Experiment<'a> {
@@ -63,7 +65,13 @@ impl<'a> Experiment<'a> {
     }
 
     fn on(tasks: Tasks<'a>) -> Self {
-        Self { tasks, make_network: Box::new(standard_network), stop: Arc::default(), member: None }
+        Self {
+            tasks,
+            make_network: Box::new(standard_network),
+            stop: Arc::default(),
+            member: None,
+            ranks: None,
+        }
     }
 }
 
@@ -73,12 +81,29 @@ impl<'a, N: Network> Experiment<'a, N> {
         self,
         make: impl Fn(&Config, &EnvSpec, &mut Stream) -> M + Sync + 'a,
     ) -> Experiment<'a, M> {
-        Experiment { tasks: self.tasks, make_network: Box::new(make), stop: self.stop, member: self.member }
+        Experiment {
+            tasks: self.tasks,
+            make_network: Box::new(make),
+            stop: self.stop,
+            member: self.member,
+            ranks: self.ranks,
+        }
     }
 
     /// Once `flag` is set, training saves and returns [`crate::Interrupted`], and scoring gives up.
     pub fn stop_on(self, flag: Arc<AtomicBool>) -> Self {
         Self { stop: flag, ..self }
+    }
+
+    /// Trains together with any other ranks. Rank 0 trains or resumes, and the others [`Experiment::assist`].
+    pub(crate) fn across(self, ranks: Option<Arc<dyn Ranks>>) -> Self {
+        Self { ranks, ..self }
+    }
+
+    /// On a rank other than 0, does its part of the run with these settings.
+    pub(crate) fn assist(&self, config: &Config) -> Result<()> {
+        self.launch(Launch { config: self.complete(config)?.0, resumed: None, clock: Instant::now() })
+            .map(drop)
     }
 
     pub(crate) fn in_sweep(self, member: Member<'a>) -> Self {
@@ -124,6 +149,7 @@ impl<'a, N: Network> Experiment<'a, N> {
             demos: config.demos.as_ref().map(std::path::absolute).transpose()?,
             embedding_lr_scale: config.embedding_lr_scale.or_else(embedding_lr_scale),
             shards: config.shards(),
+            normalizers: config.normalizers.as_ref().map(std::path::absolute).transpose()?,
             init: config.init.as_ref().map(std::path::absolute).transpose()?,
             ..config
         };
@@ -135,7 +161,7 @@ impl<'a, N: Network> Experiment<'a, N> {
     pub fn train(&self, config: &Config) -> Result<Summary> {
         let (clock, (config, _)) = (Instant::now(), self.complete(config)?);
         config.init.iter().try_for_each(|init| self.check_spaces(init))?;
-        self.launch(Launch { config, resumed: None, clock })
+        self.lead(Launch { config, resumed: None, clock })
     }
 
     /// Continues a run from its checkpoint, to the very result that it would have had.
@@ -149,7 +175,7 @@ impl<'a, N: Network> Experiment<'a, N> {
         self.check_name(&config)?;
         self.check_spaces(directory)?;
         ensure!(config.frames.is_some(), "{} holds no run: its {CONFIG} has no frames", directory.display());
-        self.launch(Launch { config, resumed: Some(directory), clock })
+        self.lead(Launch { config, resumed: Some(directory), clock })
     }
 
     /// The episodes that a finished run is scored on: by default the usual number, beyond those of validation.
@@ -219,6 +245,22 @@ impl<'a, N: Network> Experiment<'a, N> {
     fn check(&self, config: &Config) -> Result<(EnvSpec, HeadSpecs, usize)> {
         config.check()?;
         let spec = self.tasks.spec()?;
+        config.device.map(DeviceKind::open).transpose()?;
+        let ranks = self.ranks.as_ref().map_or(1, |ranks| ranks.count());
+        ensure!(
+            !self.is_hosted() || ranks.max(config.learners) == 1,
+            "learners and ranks need environments written in Rust; those in Python run side by side with `workers`"
+        );
+        ensure!(
+            ranks == 1 || [1, ranks].contains(&config.learners),
+            "learners is {}; on {ranks} ranks it must be 1, or one for each",
+            config.learners
+        );
+        ensure!(
+            ranks <= config.envs || config.algo == Algo::Imitation,
+            "envs ({}) must be at least the {ranks} ranks",
+            config.envs
+        );
         Lineup::new(&self.tasks, config)?;
         let heads = self.tasks.heads(&config.aux)?;
         ensure!(

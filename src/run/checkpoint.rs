@@ -71,7 +71,8 @@ impl Totals {
     pub fn time_by_part(&self) -> impl Iterator<Item = (&'static str, f64)> {
         let known = self.spent.parts().into_iter().chain([("validating", self.validating_seconds)]);
         let other = self.seconds - known.clone().map(|(_, seconds)| seconds).sum::<f64>();
-        known.chain([("other", other)])
+        // Learners go on during validations, so the parts can add up to more.
+        known.chain([("other", other.max(0.0))])
     }
 }
 

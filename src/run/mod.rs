@@ -17,7 +17,7 @@ pub use checkpoint::{Checkpoint, Totals};
 pub use csv_log::{CsvLog, read_log};
 pub use saver::Saver;
 pub use tensorboard::{EventLog, whole_event_file};
-pub use weights_file::read_weights;
+pub use weights_file::{read_normalizers, read_weights};
 
 use crate::files::{DRAFT, write_atomically};
 
@@ -50,7 +50,14 @@ impl RunDirectory {
             .with_context(|| format!("cannot create the directory {}", path.display()))?;
         let directory = Self::open(path)?;
         let names = directory.file_names()?;
-        let ours = [csv_log::NAME, checkpoint::NAME, weights_file::NAME, SUMMARY, crate::source::SPACES];
+        let ours = [
+            csv_log::NAME,
+            checkpoint::NAME,
+            weights_file::NAME,
+            weights_file::NORMALIZERS,
+            SUMMARY,
+            crate::source::SPACES,
+        ];
         if names.iter().any(|name| name == CONFIG) {
             bail!(
                 "{0} already holds a run; continue it with `--resume {0}`, or choose another `--out`",

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use auxrl_nn::{Weight, Weights};
+use auxrl_nn::{Weight, Weights, statistics};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::RunDirectory;
 
 pub const NAME: &str = "weights.safetensors";
+/// The same format, with the normalisers alone.
+pub const NORMALIZERS: &str = "normalizers.safetensors";
 const FORMAT: u32 = 1;
 /// The only key of the metadata. Several would be written in a random order, and equal weights should give
 /// equal files.
@@ -31,6 +33,14 @@ fn checksum(weights: &Weights) -> u32 {
 
 impl RunDirectory {
     pub fn write_weights(&self, weights: &Weights) -> Result<()> {
+        let normalizers = normalizers_of(weights);
+        if !normalizers.0.is_empty() {
+            self.write_tensors(NORMALIZERS, &normalizers)?;
+        }
+        self.write_tensors(NAME, weights)
+    }
+
+    fn write_tensors(&self, file: &str, weights: &Weights) -> Result<()> {
         let views = weights.0.iter().map(|(name, weight)| {
             Ok((
                 name,
@@ -39,14 +49,27 @@ impl RunDirectory {
         });
         let stamp = serde_json::to_string(&Stamp { format: FORMAT, crc32: checksum(weights) })?;
         let metadata = HashMap::from([(KEY.to_owned(), stamp)]);
-        self.write(NAME, &safetensors::serialize(views.collect::<Result<Vec<_>>>()?, Some(metadata))?)
+        self.write(file, &safetensors::serialize(views.collect::<Result<Vec<_>>>()?, Some(metadata))?)
     }
 }
 
 /// The weights of the run in `directory`.
 pub fn read_weights(directory: &Path) -> Result<Weights> {
-    let path = directory.join(NAME);
-    std::fs::read(&path)
+    read(&directory.join(NAME))
+}
+
+/// Those in a file of weights or of normalisers, or in a run.
+pub fn read_normalizers(path: &Path) -> Result<Weights> {
+    Ok(normalizers_of(&if path.is_dir() { read_weights(path) } else { read(path) }?))
+}
+
+fn normalizers_of(weights: &Weights) -> Weights {
+    let kept = weights.0.iter().filter(|(name, _)| statistics::is_named(name));
+    Weights(kept.map(|(name, weight)| (name.clone(), weight.clone())).collect())
+}
+
+fn read(path: &Path) -> Result<Weights> {
+    std::fs::read(path)
         .map_err(Into::into)
         .and_then(|bytes| decode(&bytes))
         .with_context(|| format!("cannot read {}", path.display()))

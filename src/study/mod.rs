@@ -1,5 +1,6 @@
 //! A study: levels × arms × seeds.
 
+mod dispatch;
 mod file;
 mod manifest;
 mod plan;

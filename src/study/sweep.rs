@@ -1,12 +1,15 @@
 //! Trains the runs of a study, one on each core.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail, ensure};
+use auxrl_agent::team::Ranks;
 
+use super::dispatch::{self, End, Queue};
 use super::{Manifest, Study};
 use crate::experiment::Member;
 use crate::pool::pool;
@@ -61,8 +64,18 @@ impl Study {
     /// Trains whichever runs of the shard are not finished. A failed run is reported and the rest go on. Once `stop`
     /// is set, the runs save and this returns.
     pub fn sweep(&self, shard: Shard, stop: Arc<AtomicBool>) -> Result<Outcome> {
+        self.sweep_across(None, shard, stop).map(|outcome| outcome.expect("it is rank 0"))
+    }
+
+    /// The same with any other ranks, to which rank 0 hands runs. Only it gets an outcome.
+    pub(crate) fn sweep_across(
+        &self,
+        ranks: Option<&dyn Ranks>,
+        shard: Shard,
+        stop: Arc<AtomicBool>,
+    ) -> Result<Option<Outcome>> {
         let plan = self.plan()?;
-        let pool = pool(plan.threads)?;
+        let pool = pool(plan.threads.or(ranks.map(|_| 1)))?;
         // Seed by seed, so that a study that is stopped early has about as many runs of each arm.
         let runs =
             plan.cells[0].0.seeds.iter().flat_map(|&seed| plan.cells.iter().map(move |cell| (cell, seed)));
@@ -77,29 +90,43 @@ impl Study {
                 directory,
             }
         });
+        let jobs: Vec<Job> = jobs.collect();
+        if let Some(ranks) = ranks.filter(|ranks| ranks.rank() > 0) {
+            dispatch::work(ranks, &stop, |run| pool.install(|| jobs[run].run(&|_| {}, stop.clone())));
+            return Ok(None);
+        }
         Manifest::extend(&plan.out, plan.cells.iter().map(|(cell, _)| cell.clone()))?;
-        let (finished, jobs): (Vec<Job>, Vec<Job>) = jobs.partition(Job::is_finished);
+        let left: Vec<u64> =
+            jobs.iter().map(|job| if job.is_finished() { 0 } else { job.config.budget() }).collect();
+        let unfinished: Vec<usize> = (0..jobs.len()).filter(|&run| left[run] > 0).collect();
         let outcome = Outcome {
             directory: plan.out.clone(),
-            runs: finished.len() + jobs.len(),
-            finished: finished.len(),
+            runs: jobs.len(),
+            finished: jobs.len() - unfinished.len(),
             failed: Vec::new(),
         };
-        if jobs.is_empty() {
-            return Ok(outcome);
-        }
-        let progress = Progress::new(0, jobs.iter().map(|job| job.config.budget()).sum());
-        let (board, next) = (Mutex::new(Board { outcome, progress, frames: 0 }), AtomicUsize::new(0));
-        // A thread that finds no run left returns to the pool, where it takes shards of the others' runs.
-        pool.broadcast(|thread| {
-            while thread.index() < plan.runs_that_fit
-                && !stop.load(Relaxed)
-                && let Some(job) = jobs.get(next.fetch_add(1, Relaxed))
-            {
-                job.run(&board, stop.clone());
+        let board =
+            Mutex::new(Board { outcome, progress: Progress::new(0, left.iter().sum()), frames: 0, left });
+        let (queue, report) =
+            (Queue::new(unfinished, &stop), |run: usize, end| Board::lock(&board).end(run, &jobs[run], end));
+        std::thread::scope(|scope| {
+            if let Some(ranks) = ranks {
+                scope.spawn(|| queue.serve(ranks, report));
             }
+            // A thread that finds no run left returns to the pool, where it takes shards of the others' runs.
+            pool.broadcast(|thread| {
+                while thread.index() < plan.runs_that_fit
+                    && let Some(run) = queue.take()
+                {
+                    let on_update = |turn: Range<u64>| {
+                        let left = jobs[run].config.budget().saturating_sub(turn.end);
+                        Board::lock(&board).advance(run, left, turn.end - turn.start);
+                    };
+                    report(run, jobs[run].run(&on_update, stop.clone()));
+                }
+            });
         });
-        Ok(std::mem::take(&mut Board::lock(&board).outcome))
+        Ok(Some(std::mem::take(&mut Board::lock(&board).outcome)))
     }
 }
 
@@ -109,11 +136,34 @@ struct Board {
     progress: Progress,
     /// Those trained by this launch.
     frames: u64,
+    /// For each run, the frames that it may yet take.
+    left: Vec<u64>,
 }
 
 impl Board {
     fn lock(board: &Mutex<Self>) -> MutexGuard<'_, Self> {
         board.lock().expect("reporting cannot panic")
+    }
+
+    /// Frames that a run turns out not to need here, having resumed, stopped early or run elsewhere, come off the total.
+    fn advance(&mut self, run: usize, left: u64, trained: u64) {
+        let gone = std::mem::replace(&mut self.left[run], left).saturating_sub(left);
+        self.progress.shorten(gone.saturating_sub(trained));
+        self.frames += trained;
+        self.show(false);
+    }
+
+    fn end(&mut self, run: usize, job: &Job, end: End) {
+        match end {
+            End::Stopped => return,
+            End::Finished => self.outcome.finished += 1,
+            End::Failed(message) => {
+                self.progress.note(&format!("{} failed: {message}", job.directory.display()));
+                self.outcome.failed.push((job.directory.clone(), message));
+            }
+        }
+        self.advance(run, 0, 0);
+        self.show(true);
     }
 
     fn show(&mut self, is_news: bool) {
@@ -135,37 +185,18 @@ impl Job<'_> {
         }
     }
 
-    fn run(&self, board: &Mutex<Board>, stop: Arc<AtomicBool>) {
-        let (left, per_update) = (Mutex::new(self.config.budget()), self.config.frames_per_update());
-        // Frames that the run turns out not to need, having resumed or stopped early, come off the total.
-        let report = |frames: u64, trained: u64| {
-            let now = self.config.budget().saturating_sub(frames);
-            let before = std::mem::replace(&mut *left.lock().expect("reporting cannot panic"), now);
-            let mut board = Board::lock(board);
-            board.progress.shorten(before.saturating_sub(now + trained));
-            board.frames += trained;
-            board.show(false);
+    fn run(&self, on_update: &(dyn Fn(Range<u64>) + Sync), stop: Arc<AtomicBool>) -> End {
+        let error = match self.train(Member { arm: self.arm, on_update }, stop) {
+            Ok(()) => return End::Finished,
+            Err(error) if error.is::<Interrupted>() => return End::Stopped,
+            Err(error) => error,
         };
-        let on_update = |frames| report(frames, per_update);
-        let result = self.train(Member { arm: self.arm, on_update: &on_update }, stop);
-        if result.as_ref().is_err_and(anyhow::Error::is::<Interrupted>) {
-            return;
+        let message = format!("{error:#}");
+        if !error.is::<InUse>() {
+            // The failure may be that nothing can be written there.
+            write_atomically(&self.directory.join(FAILURE), format!("{message}\n").as_bytes()).ok();
         }
-        report(self.config.budget(), 0);
-        let mut board = Board::lock(board);
-        match result {
-            Ok(()) => board.outcome.finished += 1,
-            Err(error) => {
-                let message = format!("{error:#}");
-                if !error.is::<InUse>() {
-                    // The failure may be that nothing can be written there.
-                    write_atomically(&self.directory.join(FAILURE), format!("{message}\n").as_bytes()).ok();
-                }
-                board.progress.note(&format!("{} failed: {message}", self.directory.display()));
-                board.outcome.failed.push((self.directory.clone(), message));
-            }
-        }
-        board.show(true);
+        End::Failed(message)
     }
 
     fn train(&self, member: Member, stop: Arc<AtomicBool>) -> Result<()> {

@@ -1,7 +1,6 @@
-use std::process::Command;
 use std::time::Duration;
 
-use crate::support::{SMALL, Sandbox, assert_same_run, wait_until};
+use crate::support::{SMALL, Sandbox, assert_same_run, signal, wait_until};
 
 /// Heads of every kind and timing, and schedules that do not line up.
 const BUSY: &str = "--aux seen_state,visit_proportion:continuous,expert_action,see_obj@next,bot_action \
@@ -83,7 +82,7 @@ fn ctrl_c_saves_and_exits() {
     let mut running =
         sandbox.spawn(&format!("train {SMALL} --log-every 128 --checkpoint-every 1G --frames 1G --out run"));
     sandbox.await_rows("run", 5);
-    Command::new("sh").args(["-c", &format!("kill -INT {}", running.0.id())]).status().unwrap();
+    signal(running.0.id(), "INT");
     assert_eq!(running.0.wait().unwrap().code(), Some(130));
     let logged = sandbox.log("run")["time/seconds"].clone();
     let _resumed = sandbox.spawn("train --resume run");

@@ -84,6 +84,25 @@ impl Sandbox {
             .collect()
     }
 
+    /// The same as numbers.
+    pub fn numbers(&self, run: &str, keep: impl Fn(&str) -> bool) -> BTreeMap<String, Vec<f32>> {
+        self.weights(run, keep)
+            .into_iter()
+            .map(|(name, bytes)| (name, bytemuck::pod_collect_to_vec(&bytes)))
+            .collect()
+    }
+
+    /// The largest difference between the learnt weights of two runs.
+    pub fn distance(&self, run: &str, other: &str) -> f32 {
+        let [own, theirs] = [run, other].map(|run| self.numbers(run, |name| !name.ends_with(".statistics")));
+        assert!(own.keys().eq(theirs.keys()));
+        own.values()
+            .flatten()
+            .zip(theirs.values().flatten())
+            .map(|(own, theirs)| (own - theirs).abs())
+            .fold(0.0, f32::max)
+    }
+
     /// The points of `log.csv`.
     pub fn log(&self, run: &str) -> Curves {
         let mut curves = Curves::new();
@@ -162,6 +181,11 @@ pub fn wait_until(condition: impl Fn() -> bool) {
         assert!(started.elapsed() < Duration::from_secs(120), "the run has hung");
         std::thread::sleep(Duration::from_millis(1));
     }
+}
+
+/// To a process that the test has started.
+pub fn signal(process: u32, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {process}")]).status().unwrap().success());
 }
 
 /// A process that gets `kill -9` when this is dropped.

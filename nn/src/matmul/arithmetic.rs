@@ -8,7 +8,7 @@ use fearless_simd::Level;
 use crate::simd::*;
 
 /// How the large products are worked out. Weights, sums and everything else are always 32-bit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Precision {
     /// Factors are rounded to bfloat16 on processors that multiply those faster.
     Auto,

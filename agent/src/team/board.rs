@@ -1,0 +1,160 @@
+//! What learners and their run share: the server, whose turn it is, and what has been reported.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use auxrl_nn::Weights;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::link::{Cost, Link, Reply, Request};
+use super::server::Server;
+use crate::{Report, TrainError};
+
+/// What a learner is to do next.
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Load(Weights),
+    Restore(ByteBuf),
+    Save,
+    Play {
+        progress: f32,
+        diagnosed: Range<usize>,
+    },
+    /// Ask again soon.
+    Wait,
+    End,
+}
+
+/// What came of its last order.
+#[derive(Serialize, Deserialize)]
+pub enum News {
+    None,
+    /// With the turn's frames.
+    Played(Report, u64),
+    Saved(ByteBuf),
+    Failed(String),
+}
+
+pub struct Board {
+    pub server: Server,
+    /// Turns are given out until this many frames are.
+    pub budget: u64,
+    pub is_open: bool,
+    pub has_ended: bool,
+    /// Those of the turns that were given out, and of those that are done.
+    pub claimed: u64,
+    pub frames: u64,
+    /// The heads whose gradients the next turn measures.
+    pub diagnosed: Range<usize>,
+    pub seats: Vec<Seat>,
+    failure: Option<TrainError>,
+}
+
+#[derive(Default)]
+pub struct Seat {
+    pub orders: VecDeque<Order>,
+    pub reports: Vec<Report>,
+    pub saved: Option<ByteBuf>,
+}
+
+/// The board, for threads to share. No request blocks for longer than its own work and that of those before it.
+pub struct Hub {
+    board: Mutex<Board>,
+    has_news: Condvar,
+}
+
+impl Hub {
+    pub fn new(server: Server, learners: usize, budget: u64) -> Self {
+        let seats = (0..learners).map(|_| Seat::default()).collect();
+        let board = Board {
+            server,
+            budget,
+            is_open: false,
+            has_ended: false,
+            claimed: 0,
+            frames: 0,
+            diagnosed: 0..0,
+            seats,
+            failure: None,
+        };
+        Self { board: Mutex::new(board), has_news: Condvar::new() }
+    }
+
+    /// A learner that panics with the lock must still be able to say so.
+    pub fn lock(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The board once it `is_ready`, or the failure of a learner.
+    pub fn wait(
+        &self,
+        mut is_ready: impl FnMut(&Board) -> bool,
+    ) -> Result<MutexGuard<'_, Board>, TrainError> {
+        let mut board = self.lock();
+        while board.failure.is_none() && !is_ready(&board) {
+            // A request to stop comes with no news.
+            board = self
+                .has_news
+                .wait_timeout(board, Duration::from_millis(20))
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
+        }
+        board.failure.take().map_or(Ok(board), Err)
+    }
+}
+
+/// The link of a thread, which does the server's work itself.
+impl Link for Hub {
+    fn call(&self, request: Request) -> (Reply, Cost) {
+        let (started, mut board) = (Instant::now(), self.lock());
+        let cost = Cost { waited: started.elapsed().as_secs_f64(), bytes: None };
+        let reply = match request {
+            Request::Weights { network, paths, push } => {
+                Reply::Weights(board.server.exchange(network, paths, push))
+            }
+            Request::Normalizers(further) => Reply::Normalizers(board.server.pool(further)),
+            Request::Next { learner, news, frames } => {
+                if board.hear(learner, news) {
+                    self.has_news.notify_all();
+                }
+                Reply::Order(board.order(learner, frames))
+            }
+        };
+        (reply, cost)
+    }
+}
+
+impl Board {
+    /// Tells whether there was any news.
+    fn hear(&mut self, learner: usize, news: News) -> bool {
+        match news {
+            News::None => return false,
+            News::Played(report, frames) => {
+                self.seats[learner].reports.push(report);
+                self.frames += frames;
+            }
+            News::Saved(state) => self.seats[learner].saved = Some(state),
+            News::Failed(problem) => {
+                self.failure.get_or_insert(TrainError::Learner { learner, problem });
+                self.has_ended = true;
+            }
+        }
+        true
+    }
+
+    fn order(&mut self, learner: usize, frames: u64) -> Order {
+        match self.seats[learner].orders.pop_front() {
+            _ if self.has_ended => Order::End,
+            Some(order) => order,
+            None if self.is_open && self.claimed < self.budget => {
+                let progress = (self.claimed as f64 / self.budget as f64) as f32;
+                self.claimed += frames;
+                Order::Play { progress, diagnosed: std::mem::take(&mut self.diagnosed) }
+            }
+            None => Order::Wait,
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Ranks that take every step together. Rank 0 runs the training loop, and the others do as it does.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use auxrl_nn::Weights;
+use serde::{Deserialize, Serialize};
+
+use super::{Others, Ranks, Team, decode, encode};
+use crate::{Agent, Algorithm, Report, TrainError, Turn};
+
+#[derive(Serialize, Deserialize)]
+enum Command<S> {
+    Load(Weights),
+    Restore(S),
+    Save,
+    Play(f32),
+    End,
+}
+
+/// Rank 0's trainer. After a failure on any rank, the ranks are out of step, and must all be ended.
+pub struct Leader<A: Algorithm> {
+    trainer: A,
+    ranks: Arc<dyn Ranks>,
+    is_in_step: bool,
+}
+
+impl<A: Algorithm> Leader<A> {
+    /// The other ranks call [`follow`].
+    pub fn new(mut trainer: A, ranks: Arc<dyn Ranks>) -> Self {
+        *trainer.team() = Team::with(Others::Peers(ranks.clone()));
+        Self { trainer, ranks, is_in_step: true }
+    }
+
+    fn lead<R>(
+        &mut self,
+        command: &[u8],
+        own_part: impl FnOnce(&mut A) -> Result<R, TrainError>,
+    ) -> Result<R, TrainError> {
+        self.ranks.gather(command);
+        self.is_in_step = false;
+        own_part(&mut self.trainer).inspect(|_| self.is_in_step = true)
+    }
+}
+
+impl<A: Algorithm> Algorithm for Leader<A> {
+    type Network = A::Network;
+    type State = A::State;
+
+    fn agent(&self) -> &Agent<A::Network> {
+        self.trainer.agent()
+    }
+
+    fn team(&mut self) -> &mut Team {
+        self.trainer.team()
+    }
+
+    fn frames(&self) -> u64 {
+        self.trainer.frames()
+    }
+
+    fn frames_per_turn(&self) -> u64 {
+        self.trainer.frames_per_turn()
+    }
+
+    fn advance(&mut self, turn: Turn) -> Result<Report, TrainError> {
+        self.lead(&encode(&Command::<()>::Play(turn.progress)), |trainer| play(trainer, turn))
+    }
+
+    fn weights(&self) -> Weights {
+        self.trainer.weights()
+    }
+
+    fn parameters(&self) -> usize {
+        self.trainer.parameters()
+    }
+
+    fn load(&mut self, weights: &Weights) -> Result<(), TrainError> {
+        self.lead(&encode(&Command::<()>::Load(weights.clone())), |trainer| trainer.load(weights))
+    }
+
+    fn state(&mut self) -> Result<A::State, TrainError> {
+        self.lead(&encode(&Command::<()>::Save), save)
+    }
+
+    fn restore(&mut self, state: A::State) -> Result<(), TrainError> {
+        self.lead(&encode(&Command::Restore(&state)), |trainer| trainer.restore(state))
+    }
+}
+
+impl<A: Algorithm> Drop for Leader<A> {
+    fn drop(&mut self) {
+        if self.is_in_step {
+            self.ranks.gather(&encode(&Command::<()>::End));
+        }
+    }
+}
+
+/// On a rank other than 0, trains until the run ends. Once `stop` is set on any rank, rank 0 is asked to stop.
+pub fn follow<A: Algorithm>(
+    mut trainer: A,
+    ranks: Arc<dyn Ranks>,
+    stop: &AtomicBool,
+) -> Result<(), TrainError> {
+    *trainer.team() = Team::with(Others::Peers(ranks.clone()));
+    loop {
+        match decode(&ranks.gather(&[])[0]) {
+            Command::Load(weights) => trainer.load(&weights)?,
+            Command::Restore(state) => trainer.restore(state)?,
+            Command::Save => drop(save(&mut trainer)?),
+            Command::Play(progress) => {
+                drop(play(&mut trainer, Turn { progress, diagnosed: 0..0, pool: None, stop })?)
+            }
+            Command::End => return Ok(()),
+        }
+    }
+}
+
+/// The waiting here is no part of a turn.
+fn save<A: Algorithm>(trainer: &mut A) -> Result<A::State, TrainError> {
+    trainer.state().inspect(|_| trainer.team().waited = 0.0)
+}
+
+/// No rank may leave a turn by itself, so requests to stop are heard only after it.
+fn play(trainer: &mut impl Algorithm, turn: Turn) -> Result<Report, TrainError> {
+    let stop = turn.stop;
+    let mut report = trainer.advance(Turn { stop: &AtomicBool::new(false), ..turn })?;
+    trainer.team().account(&mut report, 0.0);
+    let (episodes, stops): (Vec<_>, Vec<_>) = trainer
+        .team()
+        .gather(vec![(std::mem::take(&mut report.episodes), stop.load(Relaxed))])
+        .into_iter()
+        .unzip();
+    report.episodes = episodes.concat();
+    stop.fetch_or(stops.contains(&true), Relaxed);
+    let between = trainer.team().take_waiting();
+    trainer.team().account(&mut report, between);
+    Ok(report)
+}

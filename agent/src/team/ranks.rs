@@ -1,0 +1,30 @@
+//! The processes of a cluster, as this crate needs them.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Processes of one program, numbered from 0. One thread of each uses this at a time. If one dies, all are ended.
+pub trait Ranks: Send + Sync {
+    fn rank(&self) -> usize;
+
+    fn count(&self) -> usize;
+
+    /// Each number, summed over all the ranks.
+    fn sum(&self, own: &[f32]) -> Vec<f32>;
+
+    /// What each rank gave, in their order.
+    fn gather(&self, own: &[u8]) -> Vec<Vec<u8>>;
+
+    fn send(&self, to: usize, message: &[u8]);
+
+    /// The next message from any rank, with that rank.
+    fn receive(&self) -> (usize, Vec<u8>);
+}
+
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    rmp_serde::to_vec(message).expect("a message is plain data")
+}
+
+pub fn decode<T: DeserializeOwned>(message: &[u8]) -> T {
+    rmp_serde::from_slice(message).expect("all the ranks run one program")
+}

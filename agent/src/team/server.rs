@@ -1,0 +1,241 @@
+//! The parameter server: the networks, their optimisers and the normalisers. It knows no thread and no transport.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use auxrl_core::{Metrics, Moments};
+use auxrl_nn::{Adam, Gradients, Matrix, Pace, Weight, Weights, statistics};
+use serde::{Deserialize, Serialize};
+
+/// The moments of each column, by the name that they have among the weights.
+pub type Normalizers = BTreeMap<String, Vec<Moments>>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Server {
+    /// With their shapes.
+    weights: BTreeMap<String, (Vec<usize>, Matrix)>,
+    networks: BTreeMap<String, Network>,
+    normalizers: Normalizers,
+    adam_epsilon: f32,
+    max_staleness: u64,
+    applied: u64,
+    dropped: u64,
+    /// Since the figures were last taken: the gradients, and the sum and the largest of their staleness.
+    #[serde(skip)]
+    latest: [u64; 3],
+    step_seconds: f64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Network {
+    /// The steps that it has taken.
+    version: u64,
+    adam: Adam,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Push {
+    /// That of the weights that the gradients are for.
+    pub version: u64,
+    pub gradients: Gradients,
+    pub paces: Vec<Pace>,
+    pub max_norm: f32,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Pulled {
+    pub version: u64,
+    pub values: Vec<Matrix>,
+    /// That of any gradient that was pushed.
+    pub norm: f32,
+}
+
+/// Pools further statistics with those of `all`. Gives those that it changed.
+pub fn merge(all: &mut Normalizers, further: Normalizers) -> Normalizers {
+    let merged = further.into_iter().map(|(name, further)| {
+        let own = all.entry(name.clone()).or_insert_with(|| vec![Moments::default(); further.len()]);
+        own.iter_mut().zip(further).for_each(|(own, further)| own.merge(further));
+        (name, own.clone())
+    });
+    merged.collect()
+}
+
+impl Server {
+    pub fn new(weights: &Weights, adam_epsilon: f32, max_staleness: u64) -> Self {
+        let kept = weights.0.iter().filter(|(name, _)| statistics::is_named(name));
+        let normalizers =
+            kept.map(|(name, weight)| (name.clone(), statistics::from_values(&weight.values))).collect();
+        let weights = weights
+            .0
+            .iter()
+            .map(|(name, weight)| (name.clone(), (weight.shape.clone(), weight.matrix())))
+            .collect();
+        let networks = BTreeMap::new();
+        Self {
+            weights,
+            networks,
+            normalizers,
+            adam_epsilon,
+            max_staleness,
+            applied: 0,
+            dropped: 0,
+            latest: [0; 3],
+            step_seconds: 0.0,
+        }
+    }
+
+    /// Applies any gradient that is not too stale, and gives the network's weights, which have these paths.
+    pub fn exchange(
+        &mut self,
+        network: String,
+        paths: Vec<String>,
+        push: Option<Push>,
+    ) -> Result<Pulled, String> {
+        let Network { version, adam } = self
+            .networks
+            .entry(network)
+            .or_insert_with(|| Network { version: 0, adam: Adam::new(self.adam_epsilon) });
+        let (mut values, mut norm): (Vec<Matrix>, _) =
+            (paths.iter().map(|path| self.weights[path].1.clone()).collect(), 0.0);
+        if let Some(Push { version: used, gradients, paces, max_norm }) = push {
+            let (staleness, [count, sum, most], started) = (*version - used, self.latest, Instant::now());
+            self.latest = [count + 1, sum + staleness, most.max(staleness)];
+            if staleness > self.max_staleness {
+                (self.dropped, norm) = (self.dropped + 1, gradients.dot(&gradients).sqrt() as f32);
+            } else {
+                let parameters = paths
+                    .iter()
+                    .cloned()
+                    .zip(values)
+                    .zip(paces)
+                    .map(|((path, values), pace)| (path, values, pace));
+                (values, norm) = adam
+                    .step_values(parameters.collect(), vec![gradients], max_norm)
+                    .map_err(|error| error.to_string())?;
+                for (path, values) in paths.iter().zip(&values) {
+                    self.weights.get_mut(path).expect("it was read above").1 = values.clone();
+                }
+                (*version, self.applied) = (*version + 1, self.applied + 1);
+                self.step_seconds += started.elapsed().as_secs_f64();
+            }
+        }
+        Ok(Pulled { version: *version, values, norm })
+    }
+
+    pub fn pool(&mut self, further: Normalizers) -> Normalizers {
+        merge(&mut self.normalizers, further)
+    }
+
+    /// With the normalisers among them.
+    pub fn weights(&self) -> Weights {
+        let weights = self.weights.iter().map(|(name, (shape, values))| {
+            let values = self
+                .normalizers
+                .get(name)
+                .map_or_else(|| values.clone(), |moments| statistics::to_values(moments));
+            (name.clone(), Weight { shape: shape.clone(), values: values.values().into() })
+        });
+        Weights(weights.collect())
+    }
+
+    pub fn take_metrics(&mut self) -> Metrics {
+        let ([count, sum, most], applied) =
+            (std::mem::take(&mut self.latest).map(|figure| figure as f64), self.applied as f64);
+        let figures = [
+            ("server/applied", applied),
+            ("server/dropped", self.dropped as f64),
+            ("server/staleness", sum / count),
+            ("server/max_staleness", if count > 0.0 { most } else { f64::NAN }),
+            ("time/server_step_seconds", self.step_seconds / applied),
+        ];
+        figures
+            .into_iter()
+            .filter(|(_, value)| value.is_finite())
+            .map(|(tag, value)| (tag.into(), value))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Barrier, Mutex};
+
+    use auxrl_core::seeds;
+    use auxrl_nn::{Linear, init, parameters};
+    use rand::RngExt;
+
+    use super::*;
+
+    const THREADS: u64 = 8;
+    const PUSHES: u64 = 300;
+
+    fn layer() -> Linear {
+        Linear::new(5, 3, 1.0, &mut seeds::stream(0, "test", &[]))
+    }
+
+    /// Each number gives other gradients.
+    fn gradients(number: u64) -> Gradients {
+        let values = init::normal(1, 18, 1.0, &mut seeds::stream(number, "test", &[]));
+        Gradients::from_flat(&[values.values(), &[1.0, 1.0, 0.0]].concat(), &layer())
+    }
+
+    #[test]
+    fn under_contention_each_accepted_gradient_is_applied_once_and_normalisers_are_those_of_the_pooled_data()
+    {
+        let (server, barrier) =
+            (Mutex::new(Server::new(&Weights::of(&layer()), 1e-8, 4)), Barrier::new(THREADS as usize));
+        let (paths, pace) =
+            (Vec::from_iter(parameters(&layer()).into_iter().map(|(name, _)| name)), Pace::plain(0.01));
+        let learn = |thread: u64| {
+            let (mut accepted, mut seen, mut stream) =
+                (Vec::new(), Vec::new(), seeds::stream(thread, "data", &[]));
+            for number in thread * PUSHES..(thread + 1) * PUSHES {
+                let version =
+                    server.lock().unwrap().exchange("".into(), paths.clone(), None).unwrap().version;
+                // Now and then all push for one version, so that some must be too stale.
+                if number % 10 == 0 {
+                    barrier.wait();
+                }
+                let push =
+                    Push { version, gradients: gradients(number), paces: vec![pace; 2], max_norm: 1.0 };
+                let data: Vec<f32> =
+                    (0..number % 4).map(|_| stream.random::<f32>() + thread as f32).collect();
+                server
+                    .lock()
+                    .unwrap()
+                    .pool([("x.statistics".into(), vec![Moments::of(data.iter().copied())])].into());
+                seen.extend(data);
+                let mut server = server.lock().unwrap();
+                let before = server.networks[""].version;
+                let after = server.exchange("".into(), paths.clone(), Some(push)).unwrap().version;
+                assert_eq!(after - before, u64::from(before - version <= 4));
+                accepted.extend((after > before).then_some((after, number)));
+            }
+            (accepted, seen)
+        };
+        let (accepted, seen): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
+            let threads: Vec<_> = (0..THREADS).map(|thread| scope.spawn(move || learn(thread))).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).unzip()
+        });
+        let (mut accepted, mut server) = (accepted.concat(), server.into_inner().unwrap());
+        accepted.sort_unstable();
+        let (mut alone, mut adam) = (layer(), Adam::new(1e-8));
+        for (step, &(version, number)) in accepted.iter().enumerate() {
+            assert_eq!(version, step as u64 + 1);
+            adam.step(&mut alone, vec![gradients(number)], |_| pace, 1.0).unwrap();
+        }
+        assert_eq!(server.weights(), Weights::of(&alone));
+        let (metrics, dropped) = (server.take_metrics(), (THREADS * PUSHES) as usize - accepted.len());
+        assert!(
+            dropped >= 90
+                && [metrics["server/applied"], metrics["server/dropped"]]
+                    == [accepted.len(), dropped].map(|count| count as f64)
+        );
+        let (got, want) = (server.normalizers["x.statistics"][0], Moments::of(seen.concat().into_iter()));
+        assert!(
+            got.count == want.count
+                && (got.mean - want.mean).abs() < 1e-12
+                && (got.variance - want.variance).abs() < 1e-12
+        );
+    }
+}

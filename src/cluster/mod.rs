@@ -1,0 +1,38 @@
+//! The processes that `mpirun` or `srun` started together with this one.
+
+#[cfg(feature = "mpi")]
+mod world;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use auxrl_agent::team::Ranks;
+
+/// In these, Open MPI's launcher and those of MPICH and Slurm give the number of ranks.
+const SIZES: [&str; 2] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"];
+
+/// Membership of a cluster. Dropping it waits for the other ranks.
+pub struct Cluster {
+    pub ranks: Arc<dyn Ranks>,
+    /// Ends every rank, with an exit status.
+    pub abort: fn(u8) -> !,
+    _membership: Box<dyn std::any::Any>,
+}
+
+impl Cluster {
+    /// `None` unless this process is one of several ranks.
+    pub fn join() -> Result<Option<Self>> {
+        let size = SIZES.into_iter().find(|name| std::env::var(name).is_ok_and(|size| size != "1"));
+        #[cfg(feature = "mpi")]
+        if size.is_some() || std::env::var_os("PMIX_RANK").is_some() {
+            return Ok(Some(world::join()?).filter(|cluster| cluster.ranks.count() > 1));
+        }
+        size.map_or(Ok(None), |name| {
+            anyhow::bail!(
+                "this is one of several ranks, and was built without MPI; build it with `{}`, or unset {name} for runs \
+                 that are each on their own",
+                crate::device::build_command("mpi")
+            )
+        })
+    }
+}
