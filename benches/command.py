@@ -22,8 +22,10 @@ class Process(NamedTuple):
     megabytes: float
 
 
-def build() -> None:
-    subprocess.run(["cargo", "build", "--release", "--target-dir", "target"], cwd=ROOT, check=True)
+def build(feature: str = "") -> None:
+    subprocess.run(
+        ["cargo", "build", "--release", "--target-dir", "target", "--features", feature], cwd=ROOT, check=True
+    )
 
 
 def use_two_cores() -> None:

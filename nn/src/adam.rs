@@ -108,6 +108,11 @@ fn share<'a, 'b>(mut pieces: &'a mut [Piece<'b>], threads: usize) -> Vec<&'a mut
 }
 
 impl Adam {
+    /// How many times its last step a weight moves by momentum alone, over this many further steps.
+    pub fn coasting(steps: usize) -> f32 {
+        (1..=steps).map(|step| BETAS[0].powi(step as i32)).sum()
+    }
+
     pub fn new(epsilon: f32) -> Self {
         Self { epsilon, steps: 0, moments: BTreeMap::new() }
     }

@@ -139,7 +139,7 @@ impl Matrix {
     }
 
     /// `factor` times this, plus `other_factor` times `other`.
-    pub(crate) fn combined(mut self, factor: f32, other: &Self, other_factor: f32) -> Self {
+    pub fn combined(mut self, factor: f32, other: &Self, other_factor: f32) -> Self {
         combine(self.values_mut(), factor, other.values(), other_factor);
         self
     }

@@ -158,6 +158,7 @@ impl Config {
 
     pub(crate) fn plan(&self) -> Plan {
         Plan {
+            learners: self.learners,
             budget: self.budget(),
             frames_per_turn: self.frames_per_update(),
             adam_epsilon: self.adam_epsilon as f32,

@@ -20,6 +20,7 @@ use crate::{Agent, Algorithm, Report, TimeSpent, TrainError, Turn};
 const PAUSE: Duration = Duration::from_millis(1);
 
 pub struct Plan {
+    pub learners: usize,
     /// The frames of the whole run, and those of one rollout of every learner.
     pub budget: u64,
     pub frames_per_turn: u64,
@@ -58,9 +59,9 @@ impl<A: Algorithm + 'static> Learners<A> {
     /// Each trainer gets a thread, and works in its pool. With `ranks`, this is rank 0 with one trainer, and the other
     /// ranks call [`learn_remotely`].
     pub fn new(trainers: Vec<(A, ThreadPool)>, ranks: Option<Arc<dyn Ranks>>, plan: Plan) -> Self {
-        let (first, count) = (&trainers[0].0, ranks.as_ref().map_or(trainers.len(), |ranks| ranks.count()));
+        let (first, count) = (&trainers[0].0, plan.learners);
         let (agent, parameters) = (first.agent().clone(), first.parameters());
-        let server = Server::new(&first.weights(), plan.adam_epsilon, plan.max_staleness);
+        let server = Server::new(&first.weights(), &plan);
         let hub = Arc::new(Hub::new(server.clone(), count, plan.budget));
         let own = trainers.into_iter().enumerate().map(|(learner, (trainer, pool))| {
             let hub = hub.clone();
@@ -154,7 +155,7 @@ impl<A: Algorithm + 'static> Algorithm for Learners<A> {
     }
 
     fn load(&mut self, weights: &Weights) -> Result<(), TrainError> {
-        let server = Server::new(weights, self.plan.adam_epsilon, self.plan.max_staleness);
+        let server = Server::new(weights, &self.plan);
         self.start_from(
             Standing { server, ..self.standing.clone() },
             std::iter::repeat_with(|| Order::Load(weights.clone())),

@@ -7,6 +7,8 @@ use auxrl_core::{Metrics, Moments};
 use auxrl_nn::{Adam, Gradients, Matrix, Pace, Weight, Weights, statistics};
 use serde::{Deserialize, Serialize};
 
+use super::Plan;
+
 /// The moments of each column, by the name that they have among the weights.
 pub type Normalizers = BTreeMap<String, Vec<Moments>>;
 
@@ -14,6 +16,11 @@ pub type Normalizers = BTreeMap<String, Vec<Moments>>;
 pub struct Server {
     /// With their shapes.
     weights: BTreeMap<String, (Vec<usize>, Matrix)>,
+    /// What learners are given: where momentum will have taken the weights by the time that their gradients arrive.
+    #[serde(skip)]
+    forecasts: BTreeMap<String, Matrix>,
+    /// How far ahead that is, in multiples of the last step.
+    lead: f32,
     networks: BTreeMap<String, Network>,
     normalizers: Normalizers,
     adam_epsilon: f32,
@@ -61,7 +68,7 @@ pub fn merge(all: &mut Normalizers, further: Normalizers) -> Normalizers {
 }
 
 impl Server {
-    pub fn new(weights: &Weights, adam_epsilon: f32, max_staleness: u64) -> Self {
+    pub fn new(weights: &Weights, &Plan { learners, adam_epsilon, max_staleness, .. }: &Plan) -> Self {
         let kept = weights.0.iter().filter(|(name, _)| statistics::is_named(name));
         let normalizers =
             kept.map(|(name, weight)| (name.clone(), statistics::from_values(&weight.values))).collect();
@@ -73,6 +80,8 @@ impl Server {
         let networks = BTreeMap::new();
         Self {
             weights,
+            forecasts: BTreeMap::new(),
+            lead: Adam::coasting(learners - 1),
             networks,
             normalizers,
             adam_epsilon,
@@ -84,7 +93,7 @@ impl Server {
         }
     }
 
-    /// Applies any gradient that is not too stale, and gives the network's weights, which have these paths.
+    /// Applies any gradient that is not too stale, and gives a forecast of the network's weights, which have these paths.
     pub fn exchange(
         &mut self,
         network: String,
@@ -95,8 +104,7 @@ impl Server {
             .networks
             .entry(network)
             .or_insert_with(|| Network { version: 0, adam: Adam::new(self.adam_epsilon) });
-        let (mut values, mut norm): (Vec<Matrix>, _) =
-            (paths.iter().map(|path| self.weights[path].1.clone()).collect(), 0.0);
+        let mut norm = 0.0;
         if let Some(Push { version: used, gradients, paces, max_norm }) = push {
             let (staleness, [count, sum, most], started) = (*version - used, self.latest, Instant::now());
             self.latest = [count + 1, sum + staleness, most.max(staleness)];
@@ -105,21 +113,23 @@ impl Server {
             } else {
                 let parameters = paths
                     .iter()
-                    .cloned()
-                    .zip(values)
                     .zip(paces)
-                    .map(|((path, values), pace)| (path, values, pace));
-                (values, norm) = adam
-                    .step_values(parameters.collect(), vec![gradients], max_norm)
-                    .map_err(|error| error.to_string())?;
-                for (path, values) in paths.iter().zip(&values) {
-                    self.weights.get_mut(path).expect("it was read above").1 = values.clone();
+                    .map(|(path, pace)| (path.clone(), self.weights[path].1.clone(), pace));
+                let stepped = adam.step_values(parameters.collect(), vec![gradients], max_norm);
+                let values;
+                (values, norm) = stepped.map_err(|error| error.to_string())?;
+                for (path, values) in paths.iter().zip(values) {
+                    let own = &mut self.weights.get_mut(path).expect("it was read above").1;
+                    let before = std::mem::replace(own, values);
+                    self.forecasts.insert(path.clone(), before.combined(-self.lead, own, 1.0 + self.lead));
                 }
                 (*version, self.applied) = (*version + 1, self.applied + 1);
                 self.step_seconds += started.elapsed().as_secs_f64();
             }
         }
-        Ok(Pulled { version: *version, values, norm })
+        let values =
+            paths.iter().map(|path| self.forecasts.get(path).unwrap_or(&self.weights[path].1).clone());
+        Ok(Pulled { version: *version, values: values.collect(), norm })
     }
 
     pub fn pool(&mut self, further: Normalizers) -> Normalizers {
@@ -168,6 +178,8 @@ mod tests {
 
     const THREADS: u64 = 8;
     const PUSHES: u64 = 300;
+    const PLAN: Plan =
+        Plan { learners: 3, budget: 0, frames_per_turn: 0, adam_epsilon: 1e-8, max_staleness: 4 };
 
     fn layer() -> Linear {
         Linear::new(5, 3, 1.0, &mut seeds::stream(0, "test", &[]))
@@ -180,10 +192,23 @@ mod tests {
     }
 
     #[test]
+    fn learners_are_given_the_weights_that_momentum_leads_to() {
+        let (mut server, paths) =
+            (Server::new(&Weights::of(&layer()), &PLAN), vec!["weight".into(), "bias".into()]);
+        let push =
+            Push { version: 0, gradients: gradients(0), paces: vec![Pace::plain(0.5); 2], max_norm: 1.0 };
+        let given = server.exchange("".into(), paths, Some(push)).unwrap().values;
+        // The bias starts at 0, Adam's first step is the rate, and two more by momentum add 0.9 and 0.81 of that.
+        for (own, given) in server.weights().0["bias"].values.iter().zip(given[1].values()) {
+            assert!((own.abs() - 0.5).abs() < 1e-5 && (given / own - 2.71).abs() < 1e-5);
+        }
+    }
+
+    #[test]
     fn under_contention_each_accepted_gradient_is_applied_once_and_normalisers_are_those_of_the_pooled_data()
     {
         let (server, barrier) =
-            (Mutex::new(Server::new(&Weights::of(&layer()), 1e-8, 4)), Barrier::new(THREADS as usize));
+            (Mutex::new(Server::new(&Weights::of(&layer()), &PLAN)), Barrier::new(THREADS as usize));
         let (paths, pace) =
             (Vec::from_iter(parameters(&layer()).into_iter().map(|(name, _)| name)), Pace::plain(0.01));
         let learn = |thread: u64| {
