@@ -13,14 +13,14 @@ use burn::module::Module;
 use burn::tensor::{Device, Int, Tensor, TensorData};
 use rand::RngExt;
 
-const FRAMES: usize = 60_000;
+const FRAMES: usize = 100_000;
 /// The steps between two rounds of learning, and the minibatches in a round.
 const ROLLOUT: usize = 250;
 const MINIBATCHES: usize = 64;
 const BATCH: usize = 64;
-const REPLAY: usize = 50_000;
+const REPLAY: usize = 80_000;
 const WIDTH: usize = 64;
-const DISCOUNT: f32 = 0.98;
+const DISCOUNT: f32 = 0.99;
 
 /// The cart's place and the pole's angle, and how they have changed since the step before.
 type Input = [f32; 4];

@@ -21,11 +21,6 @@ pub trait Algorithm: Send {
     /// Those learnt from so far.
     fn frames(&self) -> u64;
 
-    /// Those that a turn adds.
-    fn frames_per_turn(&self) -> u64;
-
-    fn team(&mut self) -> &mut Team;
-
     /// Takes a turn: a rollout and its update, or an epoch.
     fn advance(&mut self, turn: Turn) -> Result<Report, TrainError>;
 
@@ -45,6 +40,14 @@ pub trait Algorithm: Send {
     fn state(&mut self) -> Result<Self::State, TrainError>;
 
     fn restore(&mut self, state: Self::State) -> Result<(), TrainError>;
+}
+
+/// An algorithm that can train one model together with others of its kind.
+pub trait Teammate: Algorithm {
+    fn team(&mut self) -> &mut Team;
+
+    /// Those that a turn adds.
+    fn frames_per_turn(&self) -> u64;
 }
 
 #[derive(Clone)]

@@ -18,7 +18,7 @@ pub mod team;
 mod time;
 
 pub use agent::{Agent, Forward};
-pub use algorithm::{Algorithm, Report, Turn, in_pool};
+pub use algorithm::{Algorithm, Report, Teammate, Turn, in_pool};
 pub use descent::{Descent, Optimizer, fade};
 pub use episodes::{EXPERT_LABEL, EpisodeResult, Episodes, Sight, number_of};
 pub use evaluate::{Score, evaluate, evaluate_on};

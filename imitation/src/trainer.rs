@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use auxrl_agent::{
-    Agent, Algorithm, Descent, Pulls, Report, Sample, Stopwatch, Team, TimeSpent, TrainError, Turn, in_pool,
+    Agent, Algorithm, Descent, Pulls, Report, Sample, Stopwatch, Team, Teammate, TimeSpent, TrainError, Turn,
+    in_pool,
 };
 use auxrl_aux::{Balancer, SupervisedLossUpdater};
 use auxrl_core::{Metrics, Minibatches, Position, split_evenly};
@@ -236,14 +237,6 @@ impl<N: Network> Algorithm for Imitation<N> {
         self.epochs * self.config.frames_per_epoch
     }
 
-    fn frames_per_turn(&self) -> u64 {
-        self.config.frames_per_epoch
-    }
-
-    fn team(&mut self) -> &mut Team {
-        &mut self.team
-    }
-
     fn advance(&mut self, turn: Turn) -> Result<Report, TrainError> {
         in_pool(turn.pool, || {
             let mut watch = Stopwatch::start();
@@ -280,5 +273,15 @@ impl<N: Network> Algorithm for Imitation<N> {
         self.stream.seek(state.position);
         (self.epochs, self.adam, self.balancer) = (state.epochs, state.adam, state.balancer);
         Ok(())
+    }
+}
+
+impl<N: Network> Teammate for Imitation<N> {
+    fn team(&mut self) -> &mut Team {
+        &mut self.team
+    }
+
+    fn frames_per_turn(&self) -> u64 {
+        self.config.frames_per_epoch
     }
 }

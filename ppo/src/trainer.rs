@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use auxrl_agent::{
     Agent, Algorithm, EXPERT_LABEL, EnvState, Pulls, Report, RewardScale, Runner, Sample, Stopwatch, Team,
-    TimeSpent, TrainError, Turn, in_pool,
+    Teammate, TimeSpent, TrainError, Turn, in_pool,
 };
 use auxrl_aux::Balancer;
 use auxrl_core::{ActionKind, Env, Metrics, VecEnv, seeds, split_evenly};
@@ -211,14 +211,6 @@ impl<N: Network> Algorithm for Ppo<N> {
         self.updates * self.config.frames_per_update()
     }
 
-    fn frames_per_turn(&self) -> u64 {
-        self.config.frames_per_update()
-    }
-
-    fn team(&mut self) -> &mut Team {
-        &mut self.team
-    }
-
     fn advance(&mut self, Turn { progress, diagnosed, pool, .. }: Turn) -> Result<Report, TrainError> {
         let mut watch = Stopwatch::start();
         let (rollout, collecting_seconds) = (self.collect()?, watch.lap());
@@ -264,5 +256,15 @@ impl<N: Network> Algorithm for Ppo<N> {
         let states = share.keep(state.envs, envs);
         let states = &mut states.as_slice();
         self.actors.iter_mut().try_for_each(|actor| actor.runner.restore(states, state.updates > 0))
+    }
+}
+
+impl<N: Network> Teammate for Ppo<N> {
+    fn team(&mut self) -> &mut Team {
+        &mut self.team
+    }
+
+    fn frames_per_turn(&self) -> u64 {
+        self.config.frames_per_update()
     }
 }

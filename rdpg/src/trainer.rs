@@ -1,8 +1,8 @@
 use std::ops::Range;
 
 use auxrl_agent::{
-    Agent, Algorithm, EnvState, Pulls, Report, RewardScale, Runner, Sample, Stopwatch, Team, TrainError,
-    Turn, in_pool,
+    Agent, Algorithm, EnvState, Pulls, Report, RewardScale, Runner, Sample, Stopwatch, Team, Teammate,
+    TrainError, Turn, in_pool,
 };
 use auxrl_aux::{Balancer, ExtraInfoCollector, SupervisedLossUpdater};
 use auxrl_core::{ActionKind, Metrics, VecEnv, seeds};
@@ -152,14 +152,6 @@ impl<N: Network> Algorithm for Rdpg<N> {
         self.updates * self.config.frames_per_update()
     }
 
-    fn frames_per_turn(&self) -> u64 {
-        self.config.frames_per_update()
-    }
-
-    fn team(&mut self) -> &mut Team {
-        &mut self.learner.team
-    }
-
     fn advance(&mut self, Turn { progress, diagnosed, pool, .. }: Turn) -> Result<Report, TrainError> {
         let (mut watch, actor) = (Stopwatch::start(), &self.learner.networks.actor);
         let (rollout, mut time) =
@@ -215,5 +207,15 @@ impl<N: Network> Algorithm for Rdpg<N> {
         (self.replay.tracks, self.reward_scale) =
             (share.keep(state.replay, envs), state.reward_scale.kept(share, envs));
         self.runner.restore(&mut share.keep(state.envs, envs).as_slice(), state.updates > 0)
+    }
+}
+
+impl<N: Network> Teammate for Rdpg<N> {
+    fn team(&mut self) -> &mut Team {
+        &mut self.learner.team
+    }
+
+    fn frames_per_turn(&self) -> u64 {
+        self.config.frames_per_update()
     }
 }

@@ -53,6 +53,7 @@ impl<const IMITATES: bool> clap::Args for Flags<IMITATES> {
             };
             let flag = Arg::new(key.name).long(key.name.replace('_', "-")).value_name(hint).action(action);
             let flag = flag.allow_negative_numbers(true).hide(is_hidden).help(help(key, &defaults));
+            let flag = if key.algos == [Algo::Imitation] { flag.display_order(0) } else { flag };
             heading.into_iter().fold(flag, Arg::help_heading)
         });
         let help = format!("Named settings, under those of the file and the flags: {}", names.join(", "));

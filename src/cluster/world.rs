@@ -27,6 +27,12 @@ pub fn join() -> Result<Cluster> {
     let (universe, threading) =
         mpi::initialize_with_threading(Threading::Serialized).context("MPI has already been used")?;
     ensure!(threading >= Threading::Serialized, "this MPI takes calls from only one thread");
+    // A rank that unwound would wait for the others to finish, and they for it.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        world().abort(101)
+    }));
     Ok(Cluster {
         ranks: Arc::new(World),
         abort: |status| world().abort(status.into()),

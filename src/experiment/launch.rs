@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use auxrl_agent::team::{Leader, Learners, follow, learn_remotely};
-use auxrl_agent::{Agent, Algorithm, in_pool};
+use auxrl_agent::{Agent, Algorithm, Teammate, in_pool};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::VecEnv;
 use auxrl_imitation::Imitation;
@@ -65,7 +65,7 @@ impl<N: Network> Experiment<'_, N> {
     }
 
     /// Runs one trainer or several. `build` makes one from its number and how many they are.
-    fn spread<A: Algorithm + 'static>(
+    fn spread<A: Teammate + 'static>(
         &self,
         build: impl Fn((usize, usize)) -> Result<A>,
         directory: Option<RunDirectory>,

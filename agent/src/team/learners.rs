@@ -15,7 +15,7 @@ use super::board::{Hub, News, Order};
 use super::link::{Link, Remote, Reply, Request, relay};
 use super::server::Server;
 use super::{Others, Ranks, Team};
-use crate::{Agent, Algorithm, Report, TimeSpent, TrainError, Turn};
+use crate::{Agent, Algorithm, Report, Teammate, TimeSpent, TrainError, Turn};
 
 const PAUSE: Duration = Duration::from_millis(1);
 
@@ -29,7 +29,7 @@ pub struct Plan {
     pub max_staleness: u64,
 }
 
-pub struct Learners<A: Algorithm> {
+pub struct Learners<A: Teammate> {
     hub: Arc<Hub>,
     threads: Vec<JoinHandle<()>>,
     plan: Plan,
@@ -37,8 +37,6 @@ pub struct Learners<A: Algorithm> {
     standing: Standing,
     agent: Agent<A::Network>,
     parameters: usize,
-    /// Unused: it is the learners that have a team.
-    team: Team,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,7 +53,7 @@ pub struct LearnersState {
     learners: Vec<ByteBuf>,
 }
 
-impl<A: Algorithm + 'static> Learners<A> {
+impl<A: Teammate + 'static> Learners<A> {
     /// Each trainer gets a thread, and works in its pool. With `ranks`, this is rank 0 with one trainer, and the other
     /// ranks call [`learn_remotely`].
     pub fn new(trainers: Vec<(A, ThreadPool)>, ranks: Option<Arc<dyn Ranks>>, plan: Plan) -> Self {
@@ -71,15 +69,7 @@ impl<A: Algorithm + 'static> Learners<A> {
             .map(|ranks| (ranks, hub.clone()))
             .map(|(ranks, hub)| std::thread::spawn(move || relay(&*ranks, &*hub)));
         let standing = Standing { frames: 0, server, times: vec![TimeSpent::default(); count] };
-        Self {
-            threads: own.chain(relaying).collect(),
-            hub,
-            plan,
-            standing,
-            agent,
-            parameters,
-            team: Team::default(),
-        }
+        Self { threads: own.chain(relaying).collect(), hub, plan, standing, agent, parameters }
     }
 
     /// Before the first turn, makes `standing` the server's too, and gives each learner an order.
@@ -97,7 +87,7 @@ impl<A: Algorithm + 'static> Learners<A> {
     }
 }
 
-impl<A: Algorithm + 'static> Algorithm for Learners<A> {
+impl<A: Teammate + 'static> Algorithm for Learners<A> {
     type Network = A::Network;
     type State = LearnersState;
 
@@ -105,16 +95,8 @@ impl<A: Algorithm + 'static> Algorithm for Learners<A> {
         &self.agent
     }
 
-    fn team(&mut self) -> &mut Team {
-        &mut self.team
-    }
-
     fn frames(&self) -> u64 {
         self.standing.frames
-    }
-
-    fn frames_per_turn(&self) -> u64 {
-        self.plan.frames_per_turn
     }
 
     /// Waits for a turn's frames, and takes all that have been played by then.
@@ -174,7 +156,7 @@ impl<A: Algorithm + 'static> Algorithm for Learners<A> {
     }
 }
 
-impl<A: Algorithm> Drop for Learners<A> {
+impl<A: Teammate> Drop for Learners<A> {
     fn drop(&mut self) {
         self.hub.lock().has_ended = true;
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
@@ -182,11 +164,11 @@ impl<A: Algorithm> Drop for Learners<A> {
 }
 
 /// On a rank other than 0, learns until the run ends. A failure is reported by rank 0.
-pub fn learn_remotely(trainer: impl Algorithm, ranks: Arc<dyn Ranks>) {
+pub fn learn_remotely(trainer: impl Teammate, ranks: Arc<dyn Ranks>) {
     learn(trainer, ranks.rank(), Arc::new(Remote(ranks)));
 }
 
-fn learn(mut trainer: impl Algorithm, learner: usize, link: Arc<dyn Link>) {
+fn learn(mut trainer: impl Teammate, learner: usize, link: Arc<dyn Link>) {
     *trainer.team() = Team::with(Others::Server(link, Default::default()));
     let (mut news, frames) = (News::None, trainer.frames_per_turn());
     loop {
@@ -204,7 +186,7 @@ fn learn(mut trainer: impl Algorithm, learner: usize, link: Arc<dyn Link>) {
     }
 }
 
-fn obey(trainer: &mut impl Algorithm, order: Order) -> Result<News, TrainError> {
+fn obey(trainer: &mut impl Teammate, order: Order) -> Result<News, TrainError> {
     // It counts only before a turn: idling before the start or after the end is no waiting for the server.
     let between = trainer.team().take_waiting();
     let misfit = |error: &dyn std::error::Error| TrainError::State(error.to_string());

@@ -7,7 +7,7 @@ use auxrl_nn::Weights;
 use serde::{Deserialize, Serialize};
 
 use super::{Others, Ranks, Team, decode, encode};
-use crate::{Agent, Algorithm, Report, TrainError, Turn};
+use crate::{Agent, Algorithm, Report, Teammate, TrainError, Turn};
 
 #[derive(Serialize, Deserialize)]
 enum Command<S> {
@@ -19,13 +19,13 @@ enum Command<S> {
 }
 
 /// Rank 0's trainer. After a failure on any rank, the ranks are out of step, and must all be ended.
-pub struct Leader<A: Algorithm> {
+pub struct Leader<A: Teammate> {
     trainer: A,
     ranks: Arc<dyn Ranks>,
     is_in_step: bool,
 }
 
-impl<A: Algorithm> Leader<A> {
+impl<A: Teammate> Leader<A> {
     /// The other ranks call [`follow`].
     pub fn new(mut trainer: A, ranks: Arc<dyn Ranks>) -> Self {
         *trainer.team() = Team::with(Others::Peers(ranks.clone()));
@@ -43,7 +43,7 @@ impl<A: Algorithm> Leader<A> {
     }
 }
 
-impl<A: Algorithm> Algorithm for Leader<A> {
+impl<A: Teammate> Algorithm for Leader<A> {
     type Network = A::Network;
     type State = A::State;
 
@@ -51,16 +51,8 @@ impl<A: Algorithm> Algorithm for Leader<A> {
         self.trainer.agent()
     }
 
-    fn team(&mut self) -> &mut Team {
-        self.trainer.team()
-    }
-
     fn frames(&self) -> u64 {
         self.trainer.frames()
-    }
-
-    fn frames_per_turn(&self) -> u64 {
-        self.trainer.frames_per_turn()
     }
 
     fn advance(&mut self, turn: Turn) -> Result<Report, TrainError> {
@@ -88,7 +80,7 @@ impl<A: Algorithm> Algorithm for Leader<A> {
     }
 }
 
-impl<A: Algorithm> Drop for Leader<A> {
+impl<A: Teammate> Drop for Leader<A> {
     fn drop(&mut self) {
         if self.is_in_step {
             self.ranks.gather(&encode(&Command::<()>::End));
@@ -97,7 +89,7 @@ impl<A: Algorithm> Drop for Leader<A> {
 }
 
 /// On a rank other than 0, trains until the run ends. Once `stop` is set on any rank, rank 0 is asked to stop.
-pub fn follow<A: Algorithm>(
+pub fn follow<A: Teammate>(
     mut trainer: A,
     ranks: Arc<dyn Ranks>,
     stop: &AtomicBool,
@@ -117,12 +109,12 @@ pub fn follow<A: Algorithm>(
 }
 
 /// The waiting here is no part of a turn.
-fn save<A: Algorithm>(trainer: &mut A) -> Result<A::State, TrainError> {
-    trainer.state().inspect(|_| trainer.team().waited = 0.0)
+fn save<A: Teammate>(trainer: &mut A) -> Result<A::State, TrainError> {
+    trainer.state().inspect(|_| _ = trainer.team().take_waiting())
 }
 
 /// No rank may leave a turn by itself, so requests to stop are heard only after it.
-fn play(trainer: &mut impl Algorithm, turn: Turn) -> Result<Report, TrainError> {
+fn play(trainer: &mut impl Teammate, turn: Turn) -> Result<Report, TrainError> {
     let stop = turn.stop;
     let mut report = trainer.advance(Turn { stop: &AtomicBool::new(false), ..turn })?;
     trainer.team().account(&mut report, 0.0);
