@@ -129,7 +129,8 @@ impl Config {
         (own.len(), Share { first: own.start, pooled: (self.learners == 1).then_some(self.envs) })
     }
 
-    /// For one of several trainers. Together, learners take as many steps on as large minibatches as one would.
+    /// For one of several trainers. Peers share out each minibatch. Learners share out the minibatches, which stay as
+    /// large as one trainer's.
     pub(crate) fn ppo_for(&self, place: (usize, usize)) -> PpoConfig {
         let ((envs, share), whole) = (self.share(place), self.ppo());
         let minibatches = whole.minibatches.div_ceil(self.learners).min(share.batch(envs).len());
@@ -137,6 +138,7 @@ impl Config {
             envs,
             share,
             minibatches,
+            shards: whole.shards.div_ceil(place.1 / self.learners),
             episode_cap_growth: whole.episode_cap_growth.saturating_mul(self.learners),
             ..whole
         }
@@ -149,6 +151,7 @@ impl Config {
             envs,
             share,
             batch: whole.batch.div_ceil(place.1 / learners),
+            shards: whole.shards.div_ceil(place.1 / learners),
             minibatches: whole.minibatches.div_ceil(learners),
             warmup: whole.warmup / learners as u64,
             tau: (1.0 - (1.0 - self.tau).powi(learners as i32)) as f32,
