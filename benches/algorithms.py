@@ -84,7 +84,7 @@ def rdpg(folder: Path) -> None:
         return f"{score:.0f}, " + (f"{int(solved[0]) / 1000:.0f}k" if solved else "never")
 
     auxrl("sweep", str(ROOT / "studies/rdpg.toml"), "--out", str(folder / "rdpg"))
-    arms = sorted((folder / "rdpg").glob("*/*/"), key=os.path.getctime)
+    arms = sorted((folder / "rdpg").glob("Pendulum*/*/"), key=os.path.getctime)
     table(["Arm", *(f"Seed {seed}" for seed in SEEDS)], ([arm.name, *map(cell, sorted(arm.iterdir()))] for arm in arms))
     print(auxrl("compare", str(folder / "rdpg"), "--threshold=-200"))
 

@@ -30,7 +30,7 @@ pub fn record<N: Network>(
                     memory = Matrix::of(output.memory);
                     agent.likeliest(output.actor_critic)
                 }
-                None => advised(episodes, &playing, &mut is_lost)?,
+                None => advised(episodes, &playing, blank.spec.actions, &mut is_lost)?,
             };
             for (row, (&env, action)) in
                 playing.iter().zip(actions.chunks(actions.len() / playing.len())).enumerate()
@@ -66,10 +66,15 @@ pub fn record<N: Network>(
     Ok(())
 }
 
-/// Where the expert has no advice, the episode is lost, and any action will do.
-fn advised(episodes: &Episodes, playing: &[usize], is_lost: &mut [bool]) -> Result<Vec<f32>, TrainError> {
+/// Among `count` actions. Where the expert has no advice, the episode is lost, and any action will do.
+fn advised(
+    episodes: &Episodes,
+    playing: &[usize],
+    count: usize,
+    is_lost: &mut [bool],
+) -> Result<Vec<f32>, TrainError> {
     let actions = playing.iter().zip(is_lost).map(|(&env, is_lost)| {
-        let advice = episodes.advice(env, episodes.spec.actions)?;
+        let advice = episodes.advice(env, count)?;
         *is_lost = advice.is_none();
         Ok(advice.unwrap_or(0) as f32)
     });

@@ -8,7 +8,7 @@ use indicatif::HumanCount;
 
 use super::flags::Flags;
 use super::signals::stop_flag;
-use crate::{Config, Experiment, Layer, Measure};
+use crate::{Algo, Config, Experiment, Layer, Measure};
 
 /// `train`, or `imitate`.
 #[derive(clap::Args)]
@@ -32,8 +32,11 @@ impl<const IMITATES: bool> Train<IMITATES> {
             if ranks.is_some() { Layer::of(&[("threads", "1")]).under(settings) } else { settings };
         let stored =
             self.resume.as_ref().map(|directory| Config::of_resumed(directory, &settings)).transpose()?;
-        let env = stored.clone().map_or_else(|| settings.clone().into_config(), Ok)?.env;
-        let experiment = Experiment::level(&env)?.stop_on(stop_flag()?).across(ranks.clone());
+        let given = stored.clone().map_or_else(|| settings.clone().into_config(), Ok)?;
+        if given.algo == Algo::Imitation {
+            given.demos()?;
+        }
+        let experiment = Experiment::level(&given.env)?.stop_on(stop_flag()?).across(ranks.clone());
         let config = stored.map_or_else(|| experiment.config(settings), Ok)?;
         let summary = match self.resume {
             _ if ranks.is_some_and(|ranks| ranks.rank() > 0) => return experiment.assist(&config),

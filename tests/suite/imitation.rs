@@ -145,7 +145,7 @@ fn bad_files_and_settings_are_refused_before_anything_is_written() {
     }
     sandbox.run("demos --env BabyAI-GoToLocal-v0 --episodes 1 --labels see_obj --out one.npz");
     for (command, cause) in [
-        ("imitate --env BabyAI-GoToLocal-v0", "name a file with `--demos`"),
+        ("imitate", "name a file with `--demos`"),
         ("imitate --demos absent.npz", "absent.npz"),
         ("imitate --demos .", "not a file"),
         ("imitate --demos one.npz", "leaves none of the 1"),
@@ -164,6 +164,15 @@ fn bad_files_and_settings_are_refused_before_anything_is_written() {
     assert!(!sandbox.path("run").exists());
     sandbox.refuses("demos --env BabyAI-GoToLocal-v0 --episodes 5 --out d.npz", "already exists");
     assert!(sandbox.read("d.npz") == whole);
+}
+
+#[test]
+fn levels_with_different_actions_and_labels_share_a_file() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .run("demos --env MiniGrid-Dynamic-Obstacles-5x5-v0,BabyAI-PickupLoc-v0 --episodes 40 --out d.npz");
+    sandbox.run(&format!("imitate {SMALL} --aux obj_in_instr --epochs 1 --out run"));
+    assert_eq!(sandbox.summary("run")["levels"].as_object().unwrap().len(), 2);
 }
 
 #[test]
