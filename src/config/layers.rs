@@ -182,7 +182,7 @@ impl Config {
         settings.apply(&mut config)?;
         let moved =
             config.out.as_ref().is_some_and(|out| out.canonicalize().ok() != directory.canonicalize().ok());
-        if let Some(key) = config.first_difference(&stored).or(moved.then_some("out")) {
+        if let Some(key) = config.first_change(&stored).or(moved.then_some("out")) {
             bail!(
                 "`--resume` cannot change {key}; `--init {}` starts a new run from the weights",
                 directory.display()

@@ -123,4 +123,9 @@ impl Config {
         let (ours, theirs) = (self.to_table(), other.to_table());
         Self::deciding_keys().find(|&key| ours.get(key) != theirs.get(key))
     }
+
+    /// The same for a run that goes on. Its demonstrations may have moved, since its checkpoint knows their contents.
+    pub(crate) fn first_change(&self, stored: &Self) -> Option<&'static str> {
+        Self { demos: stored.demos.clone(), ..self.clone() }.first_difference(stored)
+    }
 }

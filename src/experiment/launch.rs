@@ -141,7 +141,7 @@ impl<N: Network> Experiment<'_, N> {
             None => initialize(&mut trainer, &config).map(|()| Totals::default())?,
             Some(checkpoint) => {
                 let saved = Config::from_toml(&checkpoint.config)?;
-                if let Some(key) = config.first_difference(&saved) {
+                if let Some(key) = config.first_change(&saved) {
                     let was = saved.text_of(key);
                     bail!(
                         "`{key}` in {CONFIG} has changed since the checkpoint, where it was {was}; a run keeps its settings"

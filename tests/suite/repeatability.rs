@@ -103,13 +103,31 @@ fn a_runs_config_repeats_it_and_resuming_a_finished_run_changes_nothing() {
     assert!(sandbox.files("run") == before);
 }
 
-#[test]
-fn a_run_stored_in_format_1_still_opens_whole() {
-    let (sandbox, stored) = (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/run-format-1"));
+/// With a copy of a folder of `tests/data` as `run`.
+fn with_stored(name: &str) -> Sandbox {
+    let (sandbox, stored) = (Sandbox::new(), format!("{}/tests/data/{name}", env!("CARGO_MANIFEST_DIR")));
     std::fs::create_dir(sandbox.path("run")).unwrap();
     for file in std::fs::read_dir(stored).unwrap().map(Result::unwrap) {
         std::fs::copy(file.path(), sandbox.path("run").join(file.file_name())).unwrap();
     }
+    sandbox
+}
+
+#[test]
+fn stored_runs_of_the_other_trainers_still_go_on() {
+    for (name, flags) in [("rdpg", ""), ("learners", ""), ("imitation", "--demos run/demos.npz")] {
+        let sandbox = with_stored(&format!("{name}-format-1"));
+        sandbox.run("eval run --episodes 1");
+        let before = sandbox.log("run")["time/seconds"].clone();
+        let _running = sandbox.spawn(&format!("train --resume run {flags}"));
+        sandbox.await_rows("run", before.len() + 2);
+        assert!(sandbox.log("run")["time/seconds"].starts_with(&before), "{name}");
+    }
+}
+
+#[test]
+fn a_run_stored_in_format_1_still_opens_whole() {
+    let sandbox = with_stored("run-format-1");
     sandbox.run("train --init run --aux see_obj --lr 0 --frames 1 --eval-episodes 1 --out copy");
     let kept = |run| sandbox.weights(run, |name| !name.starts_with("aux.explored."));
     assert!(kept("copy") == kept("run"));
