@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use auxrl_core::{Kind, Value, seeds};
+use auxrl_core::{Value, seeds};
 
 use crate::{HeadSpecs, LabelBatch, LabelSource, Predictions, Timing};
 
@@ -185,11 +185,9 @@ impl ExtraInfoCollector {
                     (head.labels[row], head.present[row]) = (number, true);
                     continue;
                 }
-                let stored = store(
-                    value.unwrap_or(Value::Missing),
-                    spec.kind,
-                    &mut head.labels[row * width..][..width],
-                );
+                let stored = value
+                    .unwrap_or(Value::Missing)
+                    .store(spec.kind, &mut head.labels[row * width..][..width]);
                 head.present[row] = stored.map_err(|problem| CollectError::Label {
                     head: spec.full_name(),
                     env: self.first_env + env,
@@ -204,25 +202,4 @@ impl ExtraInfoCollector {
         recorded[usize::from(after)] = true;
         Ok(())
     }
-}
-
-/// Checks a label and copies it. Tells whether it is present, or what is wrong with it.
-fn store(value: Value, kind: Kind, stored: &mut [f32]) -> Result<bool, String> {
-    let numbers = match &value {
-        Value::Missing => return Ok(false),
-        Value::Number(number) => std::slice::from_ref(number),
-        Value::Numbers(numbers) => numbers,
-        Value::Text(_) => return Err("is text, not a number".into()),
-        Value::Map(_) => return Err("is a map, not a number".into()),
-    };
-    if numbers.len() != stored.len() {
-        return Err(format!("has {} numbers, where {kind} takes {}", numbers.len(), stored.len()));
-    }
-    for (stored, &number) in stored.iter_mut().zip(numbers) {
-        if !kind.admits(number) {
-            return Err(format!("is {number}, where {kind} takes {}", kind.range()));
-        }
-        *stored = number;
-    }
-    Ok(true)
 }

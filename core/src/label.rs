@@ -131,6 +131,25 @@ impl Value {
     pub fn number(&self) -> Option<f32> {
         if let Self::Number(number) = self { Some(*number) } else { None }
     }
+
+    /// Copies a label of this kind, and nothing else. Tells whether it is present, or what is wrong with it.
+    pub fn store(&self, kind: Kind, into: &mut [f32]) -> Result<bool, String> {
+        let numbers = match self {
+            Self::Missing => return Ok(false),
+            Self::Number(number) => std::slice::from_ref(number),
+            Self::Numbers(numbers) => numbers,
+            Self::Text(_) => return Err("is text, not a number".into()),
+            Self::Map(_) => return Err("is a map, not a number".into()),
+        };
+        if numbers.len() != into.len() {
+            return Err(format!("has {} numbers, where {kind} takes {}", numbers.len(), into.len()));
+        }
+        if let Some(number) = numbers.iter().find(|&&number| !kind.admits(number)) {
+            return Err(format!("is {number}, where {kind} takes {}", kind.range()));
+        }
+        into.copy_from_slice(numbers);
+        Ok(true)
+    }
 }
 
 macro_rules! value_from_number {

@@ -1,7 +1,7 @@
 //! Records the episodes of a policy, or of the environment's expert.
 
 use auxrl_agent::{Agent, Episodes, TrainError};
-use auxrl_core::Value;
+use auxrl_core::{LabelSpec, Value};
 use auxrl_nn::{Matrix, Network};
 
 use crate::Demonstrations;
@@ -95,19 +95,14 @@ fn read_labels(
     moment: Moment,
 ) -> Result<(), TrainError> {
     for label in into.labels.iter_mut().filter(|label| label.spec.outcome == (moment == Moment::After)) {
-        let (name, width) = (&label.spec.name, label.spec.kind.values());
+        let LabelSpec { name, kind, .. } = &label.spec;
         let values = if moment == Moment::Last { &mut label.last } else { &mut label.values };
-        match episodes.label(env, name).unwrap_or(Value::Missing) {
-            Value::Number(number) if width == 1 && !number.is_nan() => values.push(number),
-            Value::Numbers(numbers) if numbers.len() == width && !numbers[0].is_nan() => {
-                values.extend(numbers)
-            }
-            Value::Missing => values.extend(std::iter::repeat_n(f32::NAN, width)),
-            other => {
-                return Err(
-                    episodes.error(env, format!("`{name}` is {other:?}, which is no {}", label.spec.kind))
-                );
-            }
+        let start = values.len();
+        values.resize(start + kind.values(), f32::NAN);
+        let stored = episodes.label(env, name).unwrap_or(Value::Missing).store(*kind, &mut values[start..]);
+        // Only `@next` reads a last label, so one outside the kind stays missing, and does not refuse the other heads.
+        if moment != Moment::Last {
+            stored.map_err(|problem| episodes.error(env, format!("the label `{name}` {problem}")))?;
         }
     }
     Ok(())

@@ -6,15 +6,10 @@ import gymnasium as gym
 import minigrid  # noqa: F401
 import numpy as np
 import pytest
-from auxrl import _native
-from toys import Counter
+from toys import command
 
 LEVEL = "BabyAI-GoToLocal-v0"
 SMALL = dict(width=8, eval_episodes=2)
-
-
-def command(text):
-    assert _native.main(["auxrl", *text.split()]) == 0
 
 
 @pytest.fixture
@@ -89,15 +84,3 @@ def test_the_tasks_without_velocity_are_built_in():
     run = auxrl.train("CartPoleNoVelocity-v1", aux="velocity", frames=1, **SMALL)
     action, predictions = auxrl.load(run).act(np.zeros(2, np.float32))
     assert action in [0, 1] and predictions["velocity"].shape == (2,)
-
-
-def test_a_python_environments_policy_can_be_recorded_probed_and_imitated(capfd):
-    gym.register("Counted-v0", Counter)
-    auxrl.train("Counted-v0", frames=1, workers=0, out="run", **SMALL)
-    command("demos --policy run --labels step:multiclass6 --episodes 20 --out d.npz")
-    arrays = np.load("d.npz")
-    assert arrays["labels/step"].tolist() == [step for length in arrays["lengths"] for step in range(length)]
-    assert auxrl.train(demos="d.npz", aux="step:multiclass6", epochs=1, workers=0, **SMALL).summary["frames"] > 0
-    capfd.readouterr()
-    command("probe run --aux step:multiclass6 --episodes 100 --json")
-    assert json.loads(capfd.readouterr().out)["heads"][0]["policy"] == 1

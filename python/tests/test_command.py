@@ -1,11 +1,11 @@
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import toys
+from toys import command
 
 SMALL = "--envs 4 --steps 8 --width 16 --frames 64 --eval-episodes 2"
 
@@ -13,12 +13,6 @@ SMALL = "--envs 4 --steps 8 --width 16 --frames 64 --eval-episodes 2"
 @pytest.fixture(autouse=True)
 def with_a_module_of_environments(in_a_new_directory):
     shutil.copy(toys.__file__, "mine.py")
-
-
-def command(arguments, status=0):
-    done = subprocess.run([Path(sys.executable).with_name("auxrl"), *arguments.split()], capture_output=True, text=True)
-    assert done.returncode == status, done.stderr
-    return done.stderr if status else done.stdout
 
 
 def test_train_and_eval_take_an_environment_of_the_users_module():
@@ -42,3 +36,15 @@ def test_a_sweep_is_compared_by_its_returns():
     # Each curve is a straight line from the lowest return.
     assert [run["auc"] for run in runs] == pytest.approx([(last + min(returns)) / 2 for last in returns])
     assert "Final return" in command("compare study") and list(Path("study/report").glob("*_return.svg"))
+
+
+def test_a_python_environments_policy_can_be_recorded_probed_and_imitated():
+    command(f"train --env gym:mine:Counter-v0 {SMALL} --out run")
+    command("demos --policy run --labels step:multiclass3 --episodes 20 --out d.npz")
+    demos = np.load("d.npz")
+    assert demos["labels/step"].tolist() == [0, 1, 2] * 20 and demos["last_labels/step"].tolist() == [-1] * 20
+    refusal = command("demos --policy run --labels step:binary --episodes 1M --out e.npz", 1)
+    assert "`step` is 2, where binary takes 0 or 1" in refusal
+    command("imitate --demos d.npz --aux step:multiclass3 --epochs 1 --width 8 --eval-episodes 2 --out copy")
+    assert json.loads(command("eval copy --episodes 2 --json"))["return"] == 3
+    assert json.loads(command("probe run --aux step:multiclass3 --episodes 100 --json"))["heads"][0]["policy"] == 1

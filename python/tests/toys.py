@@ -1,7 +1,9 @@
-"""Environments small enough to work out by hand, and ways to read a run."""
+"""Environments small enough to work out by hand, and ways to start and read a run."""
 
 import csv
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -100,3 +102,9 @@ def weights(run):
 
 gym.register("Counter-v0", Counter)
 gym.register("Broken-v0", lambda: Counter(info=lambda step: {"share": 1 / (60 - step)}, length=100))
+
+
+def command(arguments, status=0):
+    done = subprocess.run([Path(sys.executable).with_name("auxrl"), *arguments.split()], capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done.stderr if status else done.stdout
