@@ -177,6 +177,10 @@ impl<'a> Tasks<'a> {
     }
 }
 
+pub fn is_built_in(ids: &str) -> bool {
+    ControlTask::find(ids).is_some() || find_levels(ids).is_ok()
+}
+
 /// Reads built-in levels, separated by commas.
 pub fn find_levels(ids: &str) -> Result<Vec<&'static Level>> {
     let mut levels: Vec<&Level> = Vec::new();

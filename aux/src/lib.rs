@@ -47,7 +47,7 @@ pub use batch::LabelBatch;
 pub use collector::{CollectError, ExtraInfoCollector};
 pub use heads::{Heads, Predictions};
 pub use source::{Columns, LabelSource};
-pub use spec::{HeadSpec, HeadSpecs, SpecError, Timing};
+pub use spec::{HeadSpec, HeadSpecs, SpecError, Timing, find_label};
 pub use updater::SupervisedLossUpdater;
 pub use weight::{Balancer, Weight};
 pub use {burn, ndarray};

@@ -63,6 +63,16 @@ pub enum SpecError {
     DetachedAuto(String),
 }
 
+/// In any letter case, unless one has exactly this name.
+pub fn find_label<'a>(name: &str, declared: &'a [LabelSpec]) -> Result<&'a LabelSpec, SpecError> {
+    let exact = declared.iter().find(|label| label.name == name);
+    let label = exact.or_else(|| declared.iter().find(|label| label.name.eq_ignore_ascii_case(name)));
+    label.ok_or_else(|| SpecError::UnknownLabel {
+        name: name.into(),
+        suggestion: suggest(name, declared.iter().map(|label| label.name.as_str())),
+    })
+}
+
 impl HeadSpec {
     /// Reads one head. Where labels are `declared`, it must be one of them.
     fn parse(text: &str, declared: Option<&[LabelSpec]>) -> Result<Self, SpecError> {
@@ -88,12 +98,7 @@ impl HeadSpec {
             let kind = kind.ok_or_else(|| SpecError::NoKind(name.into()))?;
             return Ok(Self { name: name.into(), kind, timing, weight, detached, shuffled });
         };
-        let exact = declared.iter().find(|label| label.name == name);
-        let label = exact.or_else(|| declared.iter().find(|label| label.name.eq_ignore_ascii_case(name)));
-        let label = label.ok_or_else(|| SpecError::UnknownLabel {
-            name: name.into(),
-            suggestion: suggest(name, declared.iter().map(|label| label.name.as_str())),
-        })?;
+        let label = find_label(name, declared)?;
         let (name, kind) = (label.name.clone(), kind.unwrap_or(label.kind));
         match (label.outcome, timing) {
             _ if !kind.covers(label.kind) => {

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use auxrl::core::names::suggest;
+use auxrl::aux::find_label;
 use auxrl::envs::{ControlTask, GridEnv, Level};
 use auxrl::{Env, Kind, LabelSpec, Step};
 use numpy::{PyArray1, PyArrayMethods};
@@ -68,16 +68,7 @@ impl Levels {
         }
         let mut env = GridEnv::new(Level::find(id).map_err(refuse)?);
         let spec = env.spec();
-        let find = |name: &String| {
-            spec.labels.iter().find(|label| label.name.eq_ignore_ascii_case(name.trim())).cloned().ok_or_else(
-                || {
-                    refuse(format!(
-                        "{id} has no label `{name}`; {}",
-                        suggest(name, spec.labels.iter().map(|label| &*label.name))
-                    ))
-                },
-            )
-        };
+        let find = |name: &String| find_label(name.trim(), &spec.labels).cloned().map_err(refuse);
         let labels: Vec<LabelSpec> = labels.iter().map(find).collect::<PyResult<_>>()?;
         env.want_labels(&labels.iter().map(|label| label.name.as_str()).collect::<Vec<_>>());
         let slot = |_| Slot { env: env.clone(), step: Step::default(), mission: None };

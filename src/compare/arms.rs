@@ -9,6 +9,7 @@ use super::record::{Record, State};
 use super::{Level, Notes, frames_text};
 use crate::Config;
 use crate::config::describe;
+use crate::tasks::is_built_in;
 
 /// Keys that tell seeds and levels apart, or that only decide what is measured, when a run stops, and rounding.
 const NOT_OF_THE_ARM: [&str; 11] = [
@@ -139,22 +140,22 @@ fn by_settings(records: Vec<Record>, levels: &[String]) -> Vec<Group> {
     groups
 }
 
-/// Heads that differ only in how they were typed are the same.
+/// One text for all the ways to type a head. Only the names of users' own labels can differ by their case.
+fn plain_head(typed: &str, env: &str) -> String {
+    let typed = typed.replace(char::is_whitespace, "");
+    let (name, rest) = typed.split_at(typed.find([':', '@', '=']).unwrap_or(typed.len()));
+    let (folded, rest) = (name.to_lowercase(), rest.to_lowercase());
+    let name = if folded != name && is_built_in(env) { &folded } else { name };
+    let (target, weight) = rest.split_once('=').unwrap_or((&rest, "1"));
+    let mut parts: Vec<&str> = target.split('@').collect();
+    parts[1..].sort_by_key(|&mark| (mark != "next", mark));
+    let weight = weight.parse::<f32>().map_or(weight.into(), |number| number.to_string());
+    format!("{name}{}{}", parts.join("@"), if weight == "1" { String::new() } else { format!("={weight}") })
+}
+
 fn settings<'a>(config: &Config, keys: impl Iterator<Item = &'a str>) -> Settings<'a> {
-    let heads = config
-        .aux
-        .split(',')
-        .map(|head| head.replace(char::is_whitespace, ""))
-        .filter(|head| !head.is_empty());
-    let mut heads: Vec<String> = heads
-        .map(|head| {
-            match head.split_once('=').and_then(|(name, weight)| Some((name, weight.parse::<f32>().ok()?))) {
-                Some((name, 1.0)) => name.into(),
-                Some((name, weight)) => format!("{name}={weight}"),
-                None => head,
-            }
-        })
-        .collect();
+    let heads = config.aux.split(',').map(|head| plain_head(head, &config.env));
+    let mut heads: Vec<String> = heads.filter(|head| !head.is_empty()).collect();
     heads.sort();
     let table = Config { aux: heads.join(","), ..config.clone() }.to_table();
     keys.map(|key| (key, Config::text_in(&table, key))).collect()

@@ -134,6 +134,31 @@ fn an_arm_of_unfinished_runs_is_compared_as_far_as_all_have_come() {
 }
 
 #[test]
+fn heads_that_were_only_typed_differently_are_one_arm() {
+    let arms = |env: &str| {
+        let sandbox = Sandbox::new();
+        for (seed, aux) in (1..).zip(["", "see_obj@next@shuffled=0.5", "See_Obj @Shuffled @NEXT = 5E-1"]) {
+            let change =
+                |config: &mut Config| (config.env, config.seed, config.aux) = (env.into(), seed, aux.into());
+            run(&sandbox, &format!("runs/{seed}"), change, &[0.0; 4]);
+        }
+        let result = compare(&sandbox, "runs");
+        json!(
+            result["arms"].as_array().unwrap()[1..]
+                .iter()
+                .map(|arm| [&arm["name"], &arm["runs"]])
+                .collect::<Vec<_>>()
+        )
+    };
+    assert_eq!(arms("BabyAI-GoToLocal-v0"), json!([["see_obj@next@shuffled=0.5", 2]]));
+    // These can be two keys of a user's `info`.
+    assert_eq!(
+        arms("gym:Own-v0"),
+        json!([["see_obj@next@shuffled=0.5", 1], ["See_Obj@next@shuffled=0.5", 1]])
+    );
+}
+
+#[test]
 fn fewer_than_five_seeds_get_no_verdict() {
     let sandbox = two_arms();
     std::fs::remove_dir_all(sandbox.path("runs/plain3")).unwrap();
