@@ -1,6 +1,9 @@
 //! Where networks run.
 
-use anyhow::{Result, anyhow, bail};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{OnceLock, mpsc};
+
+use anyhow::{Result, bail};
 use burn::tensor::{Device, Tensor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,14 +30,25 @@ impl DeviceKind {
         let Some(device) = device else {
             bail!("this auxrl was built without the device {name}; build it with `{}`", build_command(name))
         };
-        // burn reports a missing driver or card by a panic, at the first use.
-        let try_out =
-            std::panic::AssertUnwindSafe(|| Tensor::<1>::ones([2], &device).sum().into_scalar::<f32>());
-        let failure = |panic: Box<_>| {
-            anyhow!("the device {name} does not work here: {}", auxrl_agent::panic_message(&*panic))
-        };
-        std::panic::catch_unwind(try_out).map_err(failure).map(|_| device)
+        static FAULTS: [OnceLock<Option<String>>; 3] = [const { OnceLock::new() }; 3];
+        let try_out = || _ = Tensor::<1>::ones([2], &device).sum().into_scalar::<f32>();
+        match FAULTS[self as usize].get_or_init(|| first_panic(try_out)) {
+            Some(fault) => bail!("the device {name} does not work here: {fault}"),
+            None => Ok(device),
+        }
     }
+}
+
+/// burn reports a missing driver or card by a panic on a thread of its own; the caller's follows, and names no cause.
+/// Neither is printed.
+fn first_panic(work: impl FnOnce()) -> Option<String> {
+    let ((sender, messages), usual) = (mpsc::channel(), panic::take_hook());
+    panic::set_hook(Box::new(move |info| {
+        _ = sender.send(auxrl_agent::panic_message(info.payload()).to_owned())
+    }));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    panic::set_hook(usual);
+    outcome.err().map(|_| messages.try_recv().unwrap_or_default())
 }
 
 fn libtorch() -> Option<Device> {
@@ -50,4 +64,10 @@ fn cuda() -> Option<Device> {
     return Some(Device::cuda(0));
     #[cfg(not(feature = "cuda"))]
     None
+}
+
+#[test]
+fn the_cause_is_the_panic_of_the_other_thread() {
+    let work = || std::thread::spawn(|| panic!("no driver")).join().unwrap();
+    assert_eq!((first_panic(work), first_panic(|| ())), (Some("no driver".into()), None));
 }
