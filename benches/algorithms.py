@@ -6,6 +6,7 @@ python benches/algorithms.py [speed] [recording] [rdpg] [imitation]    # by defa
 import csv
 import json
 import os
+import statistics
 import sys
 import tempfile
 from collections.abc import Callable
@@ -18,6 +19,8 @@ SEEDS = range(1, 6)
 ROUNDS = 3
 HEADS = "expert_action,steps_to_go,target_cell"
 RECORD = "demos --env BabyAI-GoToLocal-v0 --episodes"
+# The ways to run PyTorch. Imitation's minibatches each have another shape, so it is not compiled.
+VARIANTS = ["", "--bf16", "--compile", "--compile --bf16"]
 DEMONSTRATIONS = [2500, 5000, 7500, 10_000, 25_000]
 
 
@@ -35,26 +38,29 @@ def speed(folder: Path) -> None:
     auxrl(*RECORD.split(), "25000", "--out", str(demos))
     imitate = f"--demos {demos} --aux {HEADS} --epochs 3 --mission bag --object-gain 1 --last-action false"
     replay = "--algo rdpg --env PendulumNoVelocity-v1 --aux velocity --warmup 0"
-    rows = {
-        "RDPG": [ours(f"{replay} --frames 6k"), peer("torch_rdpg.py", "--frames 1000")],
-        "RDPG, width 300": [
-            ours(f"{replay} --frames 600 --width 300"),
-            peer("torch_rdpg.py", "--frames 300 --width 300"),
-        ],
-    }
+    rows = {}
+    for name, flags, frames in [("", "", 20_000), (", width 300", "--width 300", 2400)]:
+        variants = [f"--frames {frames // 4} {flags} {variant}" for variant in VARIANTS]
+        rows[f"RDPG{name}"] = [
+            ours(f"{replay} --frames {frames} {flags}"),
+            *(peer("torch_rdpg.py", own) for own in variants),
+        ]
     for name, flags in [("", ""), (", GRU", "--core gru"), (", width 64", "--width 64")]:
-        rows[f"Imitation{name}"] = [ours(f"{imitate} {flags}"), peer("torch_imitation.py", f"--demos {demos} {flags}")]
+        variants = [f"--demos {demos} {flags} {variant}" for variant in VARIANTS[:2]]
+        rows[f"Imitation{name}"] = [ours(f"{imitate} {flags}"), *(peer("torch_imitation.py", own) for own in variants)]
     results: dict[str, list[list[float]]] = {name: [] for name in rows}
     for _ in range(ROUNDS):
         for name, trainers in rows.items():
             results[name].append([trainer() for trainer in trainers])
-    table(
-        ["Frames a second", "auxrl", "PyTorch", "Lead, in the same round"],
-        (
-            [name, *map(spread, zip(*pairs)), spread((a / b for a, b in pairs), ".1f")]
-            for name, pairs in results.items()
-        ),
-    )
+
+    def row(name: str, rounds: list[list[float]]) -> list[str]:
+        own, *others = zip(*rounds)
+        fastest = max(others, key=statistics.median)
+        leads = (spread((a / b for a, b in zip(own, other)), ".1f") for other in [others[0], fastest])
+        return [name, spread(own), f"{spread(fastest)} {VARIANTS[others.index(fastest)]}".strip(), *leads]
+
+    header = ["Frames a second", "auxrl", "The fastest PyTorch", "Lead over plain PyTorch", "Lead over the fastest"]
+    table(header, (row(*item) for item in results.items()))
 
 
 def recording(folder: Path) -> None:

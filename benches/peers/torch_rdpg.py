@@ -67,7 +67,7 @@ def actor(weights: Weights, observations: Tensor, keeps: Tensor, memory: Tensor)
         memory = memory * keep
         (reset, stay, new), past = own.chunk(3, -1), (memory @ weights["network.core.recurrent"]).chunk(3, -1)
         new = torch.addcmul(new, (reset + past[0]).sigmoid(), past[2]).tanh()
-        memory = torch.lerp(new, memory, (stay + past[1]).sigmoid())
+        memory = torch.lerp(new.float(), memory, (stay + past[1]).sigmoid().float())
         outputs.append(memory)
     features = linear(weights, "network.hidden", torch.stack(outputs) + x).relu()
     return linear(weights, "actor_critic", features)[..., :-1].tanh(), features, memory
@@ -124,7 +124,8 @@ class Learner:
         self.optimizer = torch.optim.Adam(groups, eps=args.adam_epsilon, fused=True)
 
     def step(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        parts = self.losses(self.weights, self.targets, batch, self.args.discount)
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.args.bf16):
+            parts = self.losses(self.weights, self.targets, batch, self.args.discount)
         loss = parts[0] + parts[1] + self.args.head * parts[2]
         if self.args.l2:
             loss = loss + self.args.l2 / 2 * sum(weight.square().sum() for weight in self.critic if weight.dim() == 2)
@@ -147,6 +148,7 @@ def parse_args(arguments: list[str] | None = None) -> argparse.Namespace:
     for name, value in defaults.items():
         parser.add_argument("--" + name.replace("_", "-"), type=type(value), default=value)
     parser.add_argument("--compile", action="store_true", help="torch.compile the losses")
+    parser.add_argument("--bf16", action="store_true", help="round the products' factors to bfloat16")
     return parser.parse_args(arguments)
 
 
