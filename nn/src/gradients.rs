@@ -47,15 +47,21 @@ impl Gradients {
     }
 
     /// In a form that adds up number by number: each parameter's gradient or zeros, whether each has one, and the loss.
-    pub fn flatten(&self, module: &impl Module) -> Vec<f32> {
-        let (mut flat, mut marks) = (Vec::new(), Vec::new());
-        for (index, (_, values)) in parameters(module).into_iter().enumerate() {
+    pub fn flatten(&self, module: &impl Module) -> Matrix {
+        let sizes: Vec<usize> = parameters(module).iter().map(|(_, values)| values.values().len()).collect();
+        let count: usize = sizes.iter().sum();
+        let mut flat = Matrix::stale(1, count + sizes.len() + 1);
+        let (mut values, marks) = flat.values_mut().split_at_mut(count);
+        for (index, &size) in sizes.iter().enumerate() {
             let own = self.parameters.get(index).and_then(Option::as_ref);
-            flat.extend_from_slice(own.map_or(&[], Matrix::values));
-            flat.resize(flat.len() + if own.is_some() { 0 } else { values.values().len() }, 0.0);
-            marks.push(f32::from(own.is_some()));
+            let into = values.split_off_mut(..size).expect("the sizes add up");
+            match own {
+                Some(own) => into.copy_from_slice(own.values()),
+                None => into.fill(0.0),
+            }
+            marks[index] = f32::from(own.is_some());
         }
-        flat.extend(marks.into_iter().chain([self.loss]));
+        marks[sizes.len()] = self.loss;
         flat
     }
 

@@ -144,6 +144,13 @@ impl Matrix {
         self
     }
 
+    /// New weights, this share of the way to `goal`, or beyond it.
+    pub fn towards(&self, goal: &Self, share: f32) -> Self {
+        let mut moved = self.stale_to_share();
+        interpolate(moved.values_mut(), self.values(), goal.values(), share);
+        moved
+    }
+
     pub(crate) fn dot(&self, other: &Self) -> f32 {
         fearless_simd::dispatch!(level(), simd => crate::math::dot(simd, self.values(), other.values()))
     }
@@ -229,6 +236,12 @@ impl<'de> Deserialize<'de> for Matrix {
 vectorized! {
     fn combine<simd>(total: &mut [f32], factor: f32, other: &[f32], other_factor: f32) {
         for_lanes!(simd, total.len(), |at| { at.store(total, at.load(total) * factor + at.load(other) * other_factor) });
+    }
+}
+
+vectorized! {
+    fn interpolate<simd>(into: &mut [f32], from: &[f32], to: &[f32], share: f32) {
+        for_lanes!(simd, into.len(), |at| { at.store(into, at.load(from) * (1.0 - share) + at.load(to) * share) });
     }
 }
 

@@ -88,7 +88,7 @@ pub fn trainable_count(module: &impl Module) -> usize {
 /// Moves each weight of `target` this share of the way to that of `source`. Running statistics go the whole way.
 pub fn follow<M: Module>(target: &mut M, source: &M, share: f32) {
     let moved = parameters(target).into_iter().zip(parameters(source)).map(|((name, own), (_, goal))| {
-        if crate::statistics::is_named(&name) { goal } else { own.combined(1.0 - share, &goal, share) }
+        if crate::statistics::is_named(&name) { goal } else { own.towards(&goal, share) }
     });
     let moved = moved.collect();
     replace_parameters(target, moved);

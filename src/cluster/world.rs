@@ -49,10 +49,8 @@ impl Ranks for World {
         world().size() as usize
     }
 
-    fn sum(&self, own: &[f32]) -> Vec<f32> {
-        let mut sum = vec![0.0; own.len()];
-        world().all_reduce_into(own, sum.as_mut_slice(), SystemOperation::sum());
-        sum
+    fn sum(&self, own: &[f32], into: &mut [f32]) {
+        world().all_reduce_into(own, into, SystemOperation::sum());
     }
 
     fn gather(&self, own: &[u8]) -> Vec<Vec<u8>> {

@@ -46,8 +46,13 @@ impl<N: Network> Experiment<'_, N> {
     /// Only rank 0 gets a summary.
     pub(super) fn launch(&self, launch: Launch) -> Result<Option<Summary>> {
         // The lock comes first, as a trainer can take long to build.
-        let (config, directory) =
-            (&launch.config.clone(), launch.resumed.map(RunDirectory::open).transpose()?);
+        let (mut config, directory) =
+            (launch.config.clone(), launch.resumed.map(RunDirectory::open).transpose()?);
+        // Small minibatches have a second shard only for a second thread, and learners need no fixed order of sums.
+        if config.learners > 1 && config.shards == 2 && self.threads_of_learner(&config) == 1 {
+            config.shards = 1;
+        }
+        let config = &config;
         let (spec, heads, _) = self.check(config)?;
         let device = config.device.unwrap_or(DeviceKind::Cpu).open()?;
         let agent = || self.agent(config, &spec, &heads).to_device(&device);
@@ -64,6 +69,14 @@ impl<N: Network> Experiment<'_, N> {
         }
     }
 
+    fn threads_of_learner(&self, config: &Config) -> usize {
+        match (&self.ranks, self.member) {
+            (Some(_), _) => config.cores(),
+            (_, Some(_)) => 1,
+            _ => (config.cores() / config.learners).max(1),
+        }
+    }
+
     /// Runs one trainer or several. `build` makes one from its number and how many they are.
     fn spread<A: Teammate + 'static>(
         &self,
@@ -76,7 +89,7 @@ impl<N: Network> Experiment<'_, N> {
             if learners == 1 {
                 return self.run(build((0, 1))?, directory, launch).map(Some);
             }
-            let each = if self.member.is_some() { 1 } else { (launch.config.cores() / learners).max(1) };
+            let each = self.threads_of_learner(&launch.config);
             let trainers = (0..learners).map(|learner| Ok((build((learner, learners))?, pool(Some(each))?)));
             let learners = Learners::new(trainers.collect::<Result<_>>()?, None, launch.config.plan());
             return self.run(learners, directory, launch).map(Some);

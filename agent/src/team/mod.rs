@@ -101,9 +101,11 @@ impl Team {
             Others::Nobody => Ok(adam.step(module, shards, pace, max_norm)?),
             Others::Peers(ranks) => {
                 let (flat, started) = (Gradients::sum(shards).flatten(module), Instant::now());
-                let sum = ranks.sum(&flat);
-                self.count_exchange(size_of_val(&*flat), started.elapsed().as_secs_f64());
-                Ok(adam.step(module, vec![Gradients::from_flat(&sum, module)], pace, max_norm)?)
+                // Matrices are reused. The allocator would give this much back to the system at every step.
+                let mut sum = flat.zeros_like();
+                ranks.sum(flat.values(), sum.values_mut());
+                self.count_exchange(size_of_val(flat.values()), started.elapsed().as_secs_f64());
+                Ok(adam.step(module, vec![Gradients::from_flat(sum.values(), module)], pace, max_norm)?)
             }
             Others::Server(_, versions) => {
                 let paces = parameters(module).iter().map(|(name, _)| pace(name)).collect();

@@ -9,8 +9,8 @@ pub trait Ranks: Send + Sync {
 
     fn count(&self) -> usize;
 
-    /// Each number, summed over all the ranks.
-    fn sum(&self, own: &[f32]) -> Vec<f32>;
+    /// Writes each number, summed over all the ranks.
+    fn sum(&self, own: &[f32], into: &mut [f32]);
 
     /// What each rank gave, in their order.
     fn gather(&self, own: &[u8]) -> Vec<Vec<u8>>;

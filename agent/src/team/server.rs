@@ -121,7 +121,7 @@ impl Server {
                 for (path, values) in paths.iter().zip(values) {
                     let own = &mut self.weights.get_mut(path).expect("it was read above").1;
                     let before = std::mem::replace(own, values);
-                    self.forecasts.insert(path.clone(), before.combined(-self.lead, own, 1.0 + self.lead));
+                    self.forecasts.insert(path.clone(), before.towards(own, 1.0 + self.lead));
                 }
                 (*version, self.applied) = (*version + 1, self.applied + 1);
                 self.step_seconds += started.elapsed().as_secs_f64();
