@@ -60,8 +60,7 @@ def against_one_core(folder: Path, arms: dict[str, tuple[str, str]]) -> dict[str
     one_core = f"taskset -c {min(os.sched_getaffinity(0))}"
     arms = {"One learner on one core": ("--threads 1", one_core)} | arms
     rounds = [
-        [run(folder, f"{TIMED} --frames 2M --seed {seed} {own[0]}", own[1]) for own in arms.values()]
-        for seed in SEEDS
+        [run(folder, f"{TIMED} --frames 2M --seed {seed} {own[0]}", own[1]) for own in arms.values()] for seed in SEEDS
     ]
     results = {name: list(runs) for name, runs in zip(arms, zip(*rounds))}
 
