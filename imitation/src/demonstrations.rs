@@ -140,7 +140,7 @@ impl Demonstrations {
         self.mission_rows.iter_mut().for_each(|row| *row = rows[*row as usize]);
     }
 
-    /// Says what is wrong with values that no recording gives. The arrays' lengths must already agree.
+    /// Says what is wrong with any values other than the labels. The arrays' lengths must already agree.
     pub fn check(&self) -> Result<(), String> {
         let require = |holds: bool, problem: &str| if holds { Ok(()) } else { Err(problem.to_owned()) };
         require(self.episodes() > 0, "it holds no episodes")?;
@@ -174,6 +174,11 @@ impl Demonstrations {
         {
             return Err(format!("an action is {action}, not {}", kind.range()));
         }
+        Ok(())
+    }
+
+    /// The same for the labels, which [`crate::record`] has already checked if it made them.
+    pub fn check_labels(&self) -> Result<(), String> {
         for Label { spec, values, last } in &self.labels {
             let rows = values.chunks(spec.kind.values()).chain(last.chunks(spec.kind.values()));
             let present = rows.filter(|row| !row[0].is_nan());

@@ -216,6 +216,6 @@ impl<'a> DemoFile<'a> {
                     .for_each(|class| *class = f32::NAN);
             }
         }
-        demos.check().map_err(anyhow::Error::msg)
+        demos.check().and_then(|()| demos.check_labels()).map_err(anyhow::Error::msg)
     }
 }
