@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import auxrl
 import numpy as np
 import pytest
 import toys
@@ -39,12 +40,16 @@ def test_a_sweep_is_compared_by_its_returns():
 
 
 def test_a_python_environments_policy_can_be_recorded_probed_and_imitated():
-    command(f"train --env gym:mine:Counter-v0 {SMALL} --out run")
+    # Under its own name, so that this process and the command both find the module.
+    shutil.copy(toys.__file__, ".")
+    command(f"train --env gym:toys:Counter-v0 {SMALL} --out run")
     command("demos --policy run --labels step:multiclass3 --episodes 20 --out d.npz")
     demos = np.load("d.npz")
     assert demos["labels/step"].tolist() == [0, 1, 2] * 20 and demos["last_labels/step"].tolist() == [-1] * 20
     refusal = command("demos --policy run --labels step:binary --episodes 1M --out e.npz", 1)
     assert "`step` is 2, where binary takes 0 or 1" in refusal
+    copy = auxrl.train(demos="d.npz", aux="step:multiclass3", epochs=1, workers=0, width=8, eval_episodes=2)
+    assert copy.summary["frames"] > 0
     command("imitate --demos d.npz --aux step:multiclass3 --epochs 1 --width 8 --eval-episodes 2 --out copy")
     assert json.loads(command("eval copy --episodes 2 --json"))["return"] == 3
     assert json.loads(command("probe run --aux step:multiclass3 --episodes 100 --json"))["heads"][0]["policy"] == 1
