@@ -25,6 +25,7 @@ trap : TERM
 srun --mpi=pmix auxrl train "$@"
 status=$?
 if [ $status -eq 130 ]; then
-    scontrol requeue "$SLURM_JOB_ID"
+    # `scancel` sends the same signal. With `Incomplete`, Slurm leaves a job that it has cancelled alone.
+    scontrol requeue Incomplete "$SLURM_JOB_ID"
 fi
 exit $status

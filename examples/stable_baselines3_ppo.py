@@ -16,15 +16,22 @@ AUX = ["spin:continuous", "moving_right:binary=0.5"]
 class WithHeads(PPO):
     """After each update, trains the heads and the actor's layers on the same rollout."""
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
-        self.collector, self.heads = auxrl.ExtraInfoCollector(AUX, STEPS, ENVS), SupervisedLossUpdater(AUX, WIDTH)
+    def _setup_model(self) -> None:
+        """Is called for a new model, and for one that is being loaded."""
+        super()._setup_model()
+        self.collector = auxrl.ExtraInfoCollector(AUX, self.n_steps, self.n_envs)
+        self.heads = SupervisedLossUpdater(AUX, WIDTH)
         self.aux_optimizer = torch.optim.Adam([*self.policy.parameters(), *self.heads.parameters()], 1e-3)
         self.infos: list[dict] = []
 
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        """Puts the heads and their optimiser among what `save` and `load` keep."""
+        modules, tensors = super()._get_torch_save_params()
+        return [*modules, "heads", "aux_optimizer"], tensors
+
     def record(self, variables: dict[str, Any], _: dict[str, Any]) -> bool:
         """Is called after each step, whose `infos` are for the next, unless the episode has ended."""
-        self.collector.record(variables["n_steps"], self.infos or [{}] * ENVS)
+        self.collector.record(variables["n_steps"], self.infos or [{}] * self.n_envs)
         each = zip(variables["infos"], variables["dones"], self.env.reset_infos)
         self.infos = [first if ended else info for info, ended, first in each]
         return True

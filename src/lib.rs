@@ -20,6 +20,7 @@ mod demos;
 mod device;
 mod experiment;
 mod files;
+mod identity;
 mod lineup;
 mod measure;
 mod memory;
@@ -32,6 +33,7 @@ mod study;
 mod summary;
 mod tasks;
 mod training;
+mod validation;
 
 pub use agents::load_player;
 pub use auxrl_agent::Score;
@@ -42,9 +44,9 @@ pub use auxrl_core::{
 pub use auxrl_nn::{CoreKind, MissionKind, Network, Precision, Sequences};
 pub use compare::{
     ArmResult, CompareOptions, Comparison, Contrast, Estimate, Figures, Level as ComparedLevel, Metric,
-    RunResult, Test, Verdict, compare,
+    RunResult, Scale, Test, Verdict, compare,
 };
-pub use config::{Algo, Config, Key, Layer, PRESETS, parse_count};
+pub use config::{Algo, Config, Key, Layer, PRESETS, TimeLimit, parse_count};
 pub use device::DeviceKind;
 pub use experiment::{Experiment, Probe, ProbedHead, Recorded, Recording};
 pub use files::write_atomically;

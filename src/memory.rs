@@ -1,5 +1,7 @@
 //! Refuses a run that cannot fit in memory before it allocates anything.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::{EnvSpec, Observations};
@@ -46,7 +48,9 @@ pub fn fitting(needed: f64, advice: &str) -> Result<usize> {
     let system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
     );
-    let memory = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory) as f64;
+    let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let limit = cgroup_limit(Path::new("/sys/fs/cgroup"), &membership);
+    let memory = system.total_memory().min(limit.unwrap_or(u64::MAX)) as f64;
     ensure!(
         needed <= memory,
         "these sizes need about {:.0} GB of memory, and there are {:.1} GB; {advice}",
@@ -54,4 +58,43 @@ pub fn fitting(needed: f64, advice: &str) -> Result<usize> {
         memory / 1e9
     );
     Ok((memory / needed) as usize)
+}
+
+/// The lowest limit on the cgroups that this process is in, or on any above them. `membership` has a line for each
+/// hierarchy: its number, its controllers, and the group. In cgroup v2 there are no controllers.
+fn cgroup_limit(root: &Path, membership: &str) -> Option<u64> {
+    let limit_in_hierarchy = |line: &str| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
+        let file = match controllers {
+            "" => "memory.max",
+            _ if controllers.split(',').any(|name| name == "memory") => "memory.limit_in_bytes",
+            _ => return None,
+        };
+        let limit =
+            |group: &Path| std::fs::read_to_string(root.join(controllers).join(group).join(file)).ok();
+        Path::new(group).ancestors().filter_map(|group| limit(group)?.trim().parse().ok()).min()
+    };
+    membership.lines().filter_map(limit_in_hierarchy).min()
+}
+
+#[test]
+fn a_job_gets_the_limit_of_its_own_cgroup() {
+    let root = tempfile::tempdir().unwrap();
+    for (file, limit) in [
+        ("slurm/job_7/memory.max", "4000\n"),
+        ("slurm/job_7/step_0/memory.max", "max\n"),
+        ("slurm/job_8/memory.max", "10\n"),
+        ("memory/memory.limit_in_bytes", "9223372036854771712\n"),
+        ("memory/slurm/job_9/memory.limit_in_bytes", "3000\n"),
+    ] {
+        let path = root.path().join(file);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, limit).unwrap();
+    }
+    assert_eq!(cgroup_limit(root.path(), "0::/slurm/job_7/step_0\n"), Some(4000));
+    assert_eq!(
+        cgroup_limit(root.path(), "5:cpu,cpuacct:/\n4:memory:/slurm/job_9/step_0\n0::/\n"),
+        Some(3000)
+    );
+    assert_eq!(cgroup_limit(root.path(), "0::/user.slice\n"), None);
 }

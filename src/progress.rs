@@ -35,14 +35,16 @@ impl Progress {
     pub fn show(&mut self, frames: u64, status: &str, is_news: bool) {
         let rate = (frames - self.first_frames) as f64 / self.started.elapsed().as_secs_f64();
         let left = (self.budget.saturating_sub(frames) as f64 / rate.max(1.0)).ceil() as u64;
-        let line = format!(
-            "{}/{} frames  {} frames/s  {status}  {}:{:02} left",
-            HumanCount(frames),
-            HumanCount(self.budget),
-            HumanCount(rate as u64),
-            left / 60,
-            left % 60,
-        );
+        let count = format!("{}/{} frames", HumanCount(frames), HumanCount(self.budget));
+        let line = match frames > self.first_frames {
+            true => format!(
+                "{count}  {} frames/s  {status}  {}:{:02} left",
+                HumanCount(rate as u64),
+                left / 60,
+                left % 60
+            ),
+            false => format!("{count}  {status}"),
+        };
         if !self.bar.is_hidden() {
             self.bar.set_position(frames);
             self.bar.set_message(line);

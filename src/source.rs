@@ -1,6 +1,7 @@
 //! Environments that live elsewhere, such as in Python.
 
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, ensure};
@@ -8,6 +9,7 @@ use auxrl_agent::{Agent, Score, evaluate_on};
 use auxrl_core::{EnvSpec, VecEnv};
 use auxrl_nn::Network;
 
+pub use crate::identity::Identity;
 use crate::progress::note;
 use crate::{Config, Layer};
 
@@ -15,7 +17,7 @@ use crate::{Config, Layer};
 pub const GYM: &str = "gym:";
 /// What the name of an environment starts with if only its own program can make it.
 pub const PYTHON: &str = "python:";
-/// In a run directory, how its environment's observations and actions are laid out.
+/// In a run directory, how its environment's observations and actions are read.
 pub const SPACES: &str = "spaces.json";
 /// The most environments that are scored side by side.
 const SCORING_ENVS: u64 = 64;
@@ -25,15 +27,38 @@ pub trait EnvSource: Send + Sync {
     /// Runs record it as their `env`.
     fn name(&self) -> String;
 
+    fn identity(&self) -> Identity;
+
+    /// Whether other processes get the same digest of its episodes. This can take seconds.
+    fn repeats_elsewhere(&self) -> bool;
+
+    /// The same environments, with their spaces read another way.
+    fn read_as(&self, reading: &Reading) -> Result<Arc<dyn EnvSource>>;
+
     fn spec(&self) -> EnvSpec;
 
-    /// What a run keeps as `spaces.json`. A policy serves only environments for which this is the same.
+    /// How its spaces are read, as a run keeps that in `spaces.json`.
     fn spaces(&self) -> serde_json::Value;
+
+    /// The same in words, a line for each part.
+    fn explain(&self) -> Vec<String>;
 
     /// The settings that suit it, where they differ from those of the built-in levels.
     fn defaults(&self) -> Result<Layer>;
 
     fn open(&self, request: &Request) -> Result<Box<dyn VecEnv>>;
+
+    /// Whether scoring plays in training's own environments, which ends the episodes under way there.
+    fn scores_in_training_envs(&self) -> bool;
+}
+
+/// How to read an environment's spaces.
+#[derive(Default)]
+pub struct Reading<'a> {
+    /// That of a run or of demonstrations, which is kept. Spaces that it does not fit are an error.
+    pub stored: Option<serde_json::Value>,
+    /// The settings of a new run, which may override parts of it.
+    pub config: Option<&'a Config>,
 }
 
 pub struct Request<'a> {
@@ -46,6 +71,10 @@ pub struct Request<'a> {
     /// The processes to step them in, or `None` for as many as pay.
     pub workers: Option<usize>,
     pub cores: usize,
+    /// The run's.
+    pub seed: u64,
+    /// Once it is set, their steps fail.
+    pub stop: Arc<AtomicBool>,
 }
 
 pub type GymLoader = fn(&str) -> Result<Arc<dyn EnvSource>>;
@@ -60,6 +89,7 @@ pub fn set_gym_loader(loader: GymLoader) {
 /// A source, and the environments that it is scored on, which are slow to make.
 pub struct Hosted {
     pub source: Arc<dyn EnvSource>,
+    stop: Arc<AtomicBool>,
     scoring: Mutex<Scoring>,
 }
 
@@ -71,7 +101,7 @@ struct Scoring {
 
 impl Hosted {
     pub fn new(source: Arc<dyn EnvSource>) -> Self {
-        Self { source, scoring: Mutex::default() }
+        Self { source, stop: Arc::default(), scoring: Mutex::default() }
     }
 
     /// `None` unless `id` is a Gymnasium environment's.
@@ -87,17 +117,23 @@ impl Hosted {
         load(id.trim()[GYM.len()..].trim()).map(|source| Some(Self::new(source)))
     }
 
-    /// Refuses a run whose observations or actions were laid out otherwise.
-    pub fn check_run(&self, directory: &Path) -> Result<()> {
-        let Some(theirs) = read_spaces(directory)? else { return Ok(()) };
-        let ours = self.source.spaces();
-        ensure!(
-            theirs == ours,
-            "{} has other spaces than the run in {}: {ours}, not {theirs}",
-            self.source.name(),
-            directory.display()
-        );
-        Ok(())
+    /// The same environments for one run, whose steps fail once `stop` is set.
+    pub fn read_as(&self, reading: &Reading, stop: &Arc<AtomicBool>) -> Result<Self> {
+        Ok(Self { stop: stop.clone(), ..Self::new(self.source.read_as(reading)?) })
+    }
+
+    /// For this many of a run's training environments.
+    pub fn request<'a>(&self, config: &Config, count: usize, labels: &'a [&'a str]) -> Request<'a> {
+        Request {
+            count,
+            is_for_scoring: false,
+            labels,
+            frames: config.budget(),
+            workers: config.workers,
+            cores: config.cores(),
+            seed: config.seed,
+            stop: self.stop.clone(),
+        }
     }
 
     pub fn score<N: Network>(
@@ -106,12 +142,12 @@ impl Hosted {
         seeds: std::ops::Range<u64>,
         config: &Config,
     ) -> Result<Score> {
-        let (mut scoring, episodes) =
-            (self.scoring.lock().expect("scoring cannot panic"), seeds.end - seeds.start);
+        let mut scoring = self.scoring.lock().expect("scoring cannot panic");
+        let episodes = seeds.end - seeds.start;
         let open = || {
             // Episodes are taken to be a hundred steps long, and a run to validate ten times.
             let frames = 1000 * episodes;
-            let request = config.request(episodes.min(SCORING_ENVS) as usize, &[]);
+            let request = self.request(config, episodes.min(SCORING_ENVS) as usize, &[]);
             self.source.open(&Request { is_for_scoring: true, frames, ..request })
         };
         let (score, cut, envs) =
@@ -134,19 +170,13 @@ pub fn read_spaces(directory: &Path) -> Result<Option<serde_json::Value>> {
     path.exists().then(read).transpose().with_context(|| format!("cannot read {}", path.display()))
 }
 
-impl Config {
-    pub(crate) fn request<'a>(&self, count: usize, labels: &'a [&'a str]) -> Request<'a> {
-        Request {
-            count,
-            is_for_scoring: false,
-            labels,
-            frames: self.budget(),
-            workers: self.workers,
-            cores: self.cores(),
-        }
-    }
+/// Among the causes of a hosted environment's error, if that was only a request to stop.
+#[derive(Debug, thiserror::Error)]
+#[error("stopped on request")]
+pub struct StopRequest;
 
-    pub(crate) fn cores(&self) -> usize {
-        self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, Into::into))
+impl StopRequest {
+    pub fn caused(error: &anyhow::Error) -> bool {
+        error.chain().any(|cause| cause.is::<Self>())
     }
 }

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use auxrl_agent::Score;
 use serde::{Deserialize, Serialize};
 
 /// A finished run, as in `summary.json`.
@@ -11,13 +12,19 @@ pub struct Summary {
     pub frames: u64,
     /// The episodes finished in training.
     pub episodes: u64,
-    /// The last validation's success rate.
+    /// The final evaluation's success rate.
     pub success: f64,
-    /// The last validation's mean return.
+    /// The final evaluation's mean return.
     #[serde(rename = "return")]
     pub mean_return: f64,
-    /// The last validation's success rate on each level.
+    /// The final evaluation's success rate on each level.
     pub levels: BTreeMap<String, f64>,
+    /// The episodes of the final evaluation. Where a stored run has none, the figures above are its last validation's.
+    #[serde(default)]
+    pub final_episodes: u64,
+    /// The last validation.
+    #[serde(default)]
+    pub validation: Option<Score>,
     /// The success rate on the further episodes that confirmed the target, if they did.
     pub confirmed_success: Option<f64>,
     /// The mean return on those episodes.

@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use auxrl_agent::{Agent, Score, evaluate};
+use auxrl_agent::{Agent, Score, TrainError, evaluate};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::{Env, EnvSpec, Observation, seeds};
 use auxrl_envs::{ControlEnv, ControlTask, GridEnv, Level};
 use auxrl_nn::Network;
 use serde::{Deserialize, Serialize};
 
-use crate::source::{Hosted, PYTHON};
+use crate::identity::Identity;
+use crate::source::{Hosted, PYTHON, Reading};
 use crate::{Config, Layer};
 
 /// The environments that each thread plays side by side when scoring.
@@ -23,12 +25,17 @@ struct Task<'a> {
     make: Box<dyn Fn() -> Box<dyn Env> + Sync + 'a>,
 }
 
+#[derive(Default)]
 pub struct Tasks<'a> {
     /// Empty where they are hosted.
     tasks: Vec<Task<'a>>,
     pub hosted: Option<Hosted>,
     /// Whether every environment takes the actions of the others, as Minigrid's levels do.
     pub share_actions: bool,
+    /// Further levels that the policy is trained on, and so must be able to play.
+    pub mixed: Vec<&'static Level>,
+    /// Those that a stored policy has, where it may have been trained on other levels.
+    pub actions: Option<usize>,
     is_control: bool,
 }
 
@@ -56,14 +63,12 @@ impl<'a> Tasks<'a> {
     pub fn own<E: Env + 'static>(name: &str, make: impl Fn() -> E + Sync + 'a) -> Self {
         Self {
             tasks: vec![Task { name: name.into(), make: Box::new(move || Box::new(make())) }],
-            hosted: None,
-            share_actions: false,
-            is_control: false,
+            ..Self::default()
         }
     }
 
     pub fn hosted(hosted: Hosted) -> Self {
-        Self { tasks: Vec::new(), hosted: Some(hosted), share_actions: false, is_control: false }
+        Self { hosted: Some(hosted), ..Self::default() }
     }
 
     /// Built-in levels, separated by commas, or one control task or Gymnasium environment.
@@ -84,7 +89,29 @@ impl<'a> Tasks<'a> {
         };
         let tasks: Vec<Task> = find_levels(ids)?.into_iter().map(task).collect();
         ensure!(!tasks.is_empty(), "name a level with `--env`; `auxrl envs` lists them");
-        Ok(Self { tasks, hosted: None, share_actions: true, is_control: false })
+        Ok(Self { tasks, share_actions: true, ..Self::default() })
+    }
+
+    /// The same environments, of which hosted ones are read in this way and fail once `stop` is set.
+    pub fn read_as(&self, reading: &Reading, stop: &Arc<AtomicBool>) -> Result<Tasks<'_>> {
+        let tasks =
+            self.tasks.iter().map(|task| Task { name: task.name.clone(), make: Box::new(&*task.make) });
+        Ok(Tasks {
+            tasks: tasks.collect(),
+            hosted: self.hosted.as_ref().map(|hosted| hosted.read_as(reading, stop)).transpose()?,
+            share_actions: self.share_actions,
+            is_control: self.is_control,
+            ..Tasks::default()
+        })
+    }
+
+    /// Empty for built-in environments, whose names say all.
+    pub fn identity(&self) -> Result<Identity> {
+        Ok(match &self.hosted {
+            Some(hosted) => hosted.source.identity(),
+            None if self.share_actions || self.is_control => Identity::default(),
+            None => self.spec().map(|_| Identity::of_env(&mut *self.make(0)))?,
+        })
     }
 
     /// The settings that suit them, where those differ from the grid levels'.
@@ -121,15 +148,23 @@ impl<'a> Tasks<'a> {
         (self.of_env(env).make)()
     }
 
-    /// Every action and label that any of them has, and the sum of their budgets.
+    /// One of each, the mixed levels included.
+    fn one_of_each(&self) -> Vec<Box<dyn Env>> {
+        let mixed = self.mixed.iter().map(|level| Box::new(GridEnv::new(level)) as Box<dyn Env>);
+        self.tasks.iter().map(|task| (task.make)()).chain(mixed).collect()
+    }
+
+    /// Every action and label that any of them has, and the sum of the budgets of those that are not mixed in.
     pub fn spec(&self) -> Result<EnvSpec> {
         let mut all = self.hosted.as_ref().map_or_else(|| self.make(0).spec(), |hosted| hosted.source.spec());
         all.check().map_err(|problem| anyhow!("{} {problem}", self.name(0)))?;
-        for spec in (1..self.count()).map(|env| self.make(env).spec()) {
+        for (place, spec) in self.one_of_each().iter().map(|env| env.spec()).enumerate().skip(1) {
             let new: Vec<_> = spec.labels.into_iter().filter(|label| !all.labels.contains(label)).collect();
             all.labels.extend(new);
-            (all.actions, all.frames) = (all.actions.max(spec.actions), all.frames + spec.frames);
+            all.actions = all.actions.max(spec.actions);
+            all.frames += if place < self.count() { spec.frames } else { 0 };
         }
+        all.actions = self.actions.unwrap_or(all.actions);
         Ok(all)
     }
 
@@ -144,8 +179,10 @@ impl<'a> Tasks<'a> {
 
     /// Whether a sample of episodes all have the same mission.
     pub fn have_one_mission(&self) -> bool {
-        let mission = |episode: usize| {
-            let mut env = self.make(episode);
+        let mut envs = self.one_of_each();
+        let count = envs.len();
+        let mut mission = |episode: usize| {
+            let env = &mut envs[episode % count];
             env.reset(seeds::training_episode(0, episode, 0));
             if let Observation::Symbolic { mission, .. } = env.observe() {
                 Some(mission.to_vec())
@@ -155,11 +192,11 @@ impl<'a> Tasks<'a> {
         };
         self.hosted.is_none()
             && mission(0).is_some_and(|first| {
-                (1..100 * self.count()).all(|episode| mission(episode).as_ref() == Some(&first))
+                (1..100 * count).all(|episode| mission(episode).as_ref() == Some(&first))
             })
     }
 
-    /// Plays each of `seeds` in each environment. Those that are not hosted leave off once `stop` is set.
+    /// Plays each of `seeds` in each environment. It gives up once `stop` is set.
     pub fn score<N: Network>(
         &self,
         agent: &Agent<N>,
@@ -173,7 +210,9 @@ impl<'a> Tasks<'a> {
         let seeds = seeds.take_while(|_| !stop.load(Relaxed));
         let score =
             |task: &Task| Ok((task.name.clone(), evaluate(agent, &task.make, seeds.clone(), SCORING_ENVS)?));
-        self.tasks.iter().map(score).collect::<Result<_>>().map(Scores)
+        let scores = self.tasks.iter().map(score).collect::<Result<_>>()?;
+        ensure!(!stop.load(Relaxed), TrainError::Stopped);
+        Ok(Scores(scores))
     }
 }
 

@@ -1,23 +1,33 @@
 //! The training loop: when a run validates, logs, saves and stops.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use auxrl_agent::{Algorithm, Report, Score, TrainError, Turn};
-use auxrl_core::{Metrics, seeds};
+use auxrl_core::Metrics;
 use auxrl_nn::Weights;
 use burn::module::Module;
 use burn::tensor::Device;
 
 use crate::experiment::Member;
 use crate::lineup::Lineup;
-use crate::progress::Progress;
-use crate::run::{Checkpoint, CsvLog, EventLog, RunDirectory, SUMMARY, Saver, Totals};
+use crate::progress::{Progress, note};
+use crate::run::{
+    Checkpoint, CsvLog, EventLog, FAILURE, FALSE_START, LogFile, RunDirectory, SUMMARY, Saver, Totals,
+    is_divergence,
+};
 use crate::tasks::Tasks;
+use crate::validation::{Validated, Validator};
 use crate::{Config, Scores, Summary};
+
+/// The frames in which a key of a hosted environment must arrive, before it is taken for a misspelling.
+pub const PATIENCE: u64 = 20_000;
+/// A signal to a whole job can end a hosted environment's processes this long before it reaches this one.
+const SIGNAL_LAG: Duration = Duration::from_millis(200);
 
 /// The error of a run that was asked to stop, and has saved its state.
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +51,23 @@ pub struct Training<'a, A> {
     pub clock: Instant,
 }
 
+struct Logs {
+    csv: CsvLog,
+    events: EventLog,
+}
+
+impl Logs {
+    fn files(&self) -> Vec<LogFile> {
+        vec![self.csv.file(), self.events.file()]
+    }
+}
+
+/// The figures of an update, of a validation, or of both.
+struct Entry {
+    metrics: Metrics,
+    has_validation: bool,
+}
+
 impl<A: Algorithm> Training<'_, A> {
     pub fn run(mut self, stop: &AtomicBool) -> Result<Summary> {
         self.directory.tidy()?;
@@ -49,7 +76,17 @@ impl<A: Algorithm> Training<'_, A> {
             self.directory.write_weights(&self.trainer.weights())?;
         } else {
             let directory = self.directory;
-            std::thread::scope(|scope| self.train(stop, &mut Saver::new(scope, directory)))?;
+            let trained = std::thread::scope(|scope| self.train(stop, &mut Saver::new(scope, directory)));
+            // Else `compare` would take it for unfinished, and an arm would gain by diverging.
+            if let Some(error) = trained
+                .as_ref()
+                .err()
+                .map(|error| format!("{error:#}\n"))
+                .filter(|error| is_divergence(error))
+            {
+                directory.write(FAILURE, error.as_bytes())?;
+            }
+            trained?;
         }
         let summary = self.summary();
         self.directory.write(SUMMARY, format!("{}\n", serde_json::to_string_pretty(&summary)?).as_bytes())?;
@@ -57,52 +94,54 @@ impl<A: Algorithm> Training<'_, A> {
     }
 
     fn train(&mut self, stop: &AtomicBool, saver: &mut Saver) -> Result<()> {
+        let first = self.trainer.frames();
+        if first == 0 && self.totals.last_logged.is_none() {
+            // The untrained policy's validation is the first point of the curve.
+            self.totals.unvalidated = Some(Metrics::new());
+        }
         saver.save(self.checkpoint()?, Vec::new())?;
         saver.wait()?;
-        let (mut saved, per_update) = (self.trainer.frames(), self.config.frames_per_update());
-        let (mut csv, mut events) = (
-            CsvLog::open(self.directory, saved)?,
-            EventLog::open(self.directory, saved, &self.config, self.member.map_or("", |member| member.arm))?,
-        );
-        let mut progress = self.member.is_none().then(|| Progress::new(saved, self.config.budget()));
+        let mut saved = first;
+        let mut logs = self.open_logs()?;
+        let mut progress = self.member.is_none().then(|| Progress::new(first, self.config.budget()));
+        let mut absent_labels = self.rare_labels();
         while !self.is_finished() {
             let before = self.trainer.frames();
-            let (mut metrics, validated) = match self.advance(before..before + per_update, stop) {
-                Ok(advanced) => advanced,
+            let Entry { mut metrics, has_validation } = match self.advance(stop) {
+                Ok(entry) => entry,
                 Err(error) => {
-                    let cause = error.downcast_ref();
-                    // Hosted episodes are not saved, so a failure in one leaves the rest as good as it was.
-                    let is_sound = !matches!(cause, Some(TrainError::NotFinite(_) | TrainError::Stopped));
-                    if self.tasks.hosted.is_some() && is_sound && !self.is_finished() {
-                        saver.save(self.checkpoint()?, vec![csv.file(), events.file()])?;
+                    if self.is_sound_after(&error) {
+                        saver.save(self.checkpoint()?, logs.files())?;
                         saved = self.trainer.frames();
                     }
                     saver.wait()?;
-                    ensure!(!matches!(cause, Some(TrainError::Stopped)), self.interrupted(saved));
+                    ensure!(!self.was_asked_to_stop(&error, stop), self.interrupted(saved));
+                    if first == 0 && self.is_false_start(&error) {
+                        self.directory.write(FALSE_START, format!("{error:#}\n").as_bytes())?;
+                    }
                     return Err(error.context(self.last_words(saved)));
                 }
             };
             let frames = self.trainer.frames();
-            let logged = validated || self.config.is_due(self.config.log_every, &(before..frames));
-            if logged {
-                self.add_totals(&mut metrics);
-                csv.append(self.directory, frames, &metrics)?;
-                events.append(frames, &metrics)?;
+            absent_labels.retain(|head| !metrics.contains_key(&format!("aux/{head}/loss")));
+            if has_validation || self.config.is_due(self.config.log_every, &(before..frames)) {
+                self.log(&mut logs, &mut metrics)?;
             }
             if let Some(member) = self.member {
                 (member.on_update)(before..frames);
             }
             if let Some(progress) = &mut progress {
-                let (score, measure) = (self.totals.validation.overall(), self.config.score);
+                let score = self.totals.validation.overall();
+                let measure = self.config.score;
                 let value = if score.episodes > 0 { measure.text(measure.of(score)) } else { "-".into() };
-                progress.show(frames, &format!("{} {value}", measure.name()), validated);
+                progress.show(frames, &format!("{} {value}", measure.name()), has_validation);
             }
             let stopping = stop.load(Ordering::Relaxed);
             if stopping
                 || self.is_finished()
                 || self.config.is_due(self.config.checkpoint_every, &(before..frames))
             {
-                saver.save(self.checkpoint()?, vec![csv.file(), events.file()])?;
+                saver.save(self.checkpoint()?, logs.files())?;
                 saved = frames;
             }
             if stopping || self.is_finished() {
@@ -112,7 +151,69 @@ impl<A: Algorithm> Training<'_, A> {
             }
             ensure!(!stopping || self.is_finished(), self.interrupted(frames));
         }
-        events.end(self.trainer.frames())
+        for head in absent_labels.iter().filter(|_| first == 0) {
+            note(&format!("The rare label `{head}` never came, so its head has learnt nothing"));
+        }
+        logs.events.end(self.trainer.frames())
+    }
+
+    /// The keys of the heads whose labels need not arrive.
+    fn rare_labels(&self) -> BTreeSet<String> {
+        let heads = self.trainer.agent().aux.specs();
+        heads.iter().filter(|head| head.rare).map(|head| heads.key(head)).collect()
+    }
+
+    fn open_logs(&self) -> Result<Logs> {
+        let frames = self.trainer.frames();
+        let was_blank = CsvLog::is_blank(self.directory.path());
+        // The entry of an update whose validation was cut has yet to be written.
+        let next = frames + u64::from(self.totals.unvalidated.is_none());
+        let csv = CsvLog::open(self.directory, next)?;
+        if csv.reach < self.totals.last_logged || was_blank && frames > 0 {
+            let since = csv.reach.map_or(String::new(), |reach| format!(" after {reach} and"));
+            note(&format!(
+                "The rows of log.csv{since} up to {frames} frames are missing in {}. The run goes on without them, and \
+                 `compare` leaves out a run that lacks validations",
+                self.directory.path().display()
+            ));
+        }
+        let arm = self.member.map_or("", |member| member.arm);
+        Ok(Logs { csv, events: EventLog::open(self.directory, next, &self.config, arm)? })
+    }
+
+    fn log(&mut self, logs: &mut Logs, metrics: &mut Metrics) -> Result<()> {
+        let frames = self.trainer.frames();
+        if frames > 0 {
+            self.add_totals(metrics);
+        }
+        logs.csv.append(self.directory, frames, metrics)?;
+        logs.events.append(frames, metrics)?;
+        self.totals.last_logged = Some(frames);
+        Ok(())
+    }
+
+    /// Whether the trainer is still worth saving. A validation does not touch it, and hosted episodes are not saved.
+    fn is_sound_after(&self, error: &anyhow::Error) -> bool {
+        let is_mid_update =
+            matches!(error.downcast_ref(), Some(TrainError::NotFinite(_) | TrainError::Stopped));
+        self.totals.unvalidated.is_some() || self.tasks.hosted.is_some() && !is_mid_update
+    }
+
+    fn was_asked_to_stop(&self, error: &anyhow::Error, stop: &AtomicBool) -> bool {
+        let is_hosted_failure =
+            self.tasks.hosted.is_some() && matches!(error.downcast_ref(), Some(TrainError::Failed(_)));
+        if is_hosted_failure && !stop.load(Ordering::Relaxed) {
+            std::thread::sleep(SIGNAL_LAG);
+        }
+        is_hosted_failure && stop.load(Ordering::Relaxed)
+            || matches!(error.downcast_ref(), Some(TrainError::Stopped))
+    }
+
+    /// Whether the error is a mistake in the call, which shows before there is anything worth keeping.
+    fn is_false_start(&self, error: &anyhow::Error) -> bool {
+        let is_of_label = matches!(error.downcast_ref(), Some(TrainError::Label(_)));
+        let is_early = self.trainer.frames() <= if is_of_label { PATIENCE } else { 0 };
+        is_early && !is_divergence(&format!("{error:#}"))
     }
 
     fn interrupted(&self, frames: u64) -> Interrupted {
@@ -141,11 +242,26 @@ impl<A: Algorithm> Training<'_, A> {
         head..head + 1
     }
 
-    /// Takes a turn over these frames. Gives the figures to log, and whether a validation's are among them.
-    fn advance(&mut self, turn: Range<u64>, stop: &AtomicBool) -> Result<(Metrics, bool)> {
+    /// Takes a turn, unless the last one's validation is still owed, and then any validation that is due.
+    fn advance(&mut self, stop: &AtomicBool) -> Result<Entry> {
+        if self.totals.unvalidated.is_none() {
+            let before = self.trainer.frames();
+            let metrics = self.learn(before..before + self.config.frames_per_update(), stop)?;
+            if !self.config.validates_after(&(before..self.trainer.frames())) {
+                return Ok(Entry { metrics, has_validation: false });
+            }
+            self.totals.unvalidated = Some(metrics);
+        }
+        let mut metrics = self.validate(stop)?;
+        metrics.extend(self.totals.unvalidated.take().unwrap_or_default());
+        Ok(Entry { metrics, has_validation: true })
+    }
+
+    /// Takes a turn over these frames, and gives its figures.
+    fn learn(&mut self, turn: Range<u64>, stop: &AtomicBool) -> Result<Metrics> {
         let (progress, diagnosed) =
             ((turn.start as f64 / self.config.budget() as f64) as f32, self.heads_to_diagnose(&turn));
-        let Report { mut metrics, episodes, collecting_seconds, learning_seconds, time } =
+        let Report { metrics, episodes, collecting_seconds, learning_seconds, time } =
             self.trainer.advance(Turn { progress, diagnosed, pool: self.pool, stop })?;
         self.totals.collecting_seconds += collecting_seconds;
         self.totals.learning_seconds += learning_seconds;
@@ -160,38 +276,36 @@ impl<A: Algorithm> Training<'_, A> {
         for (task, score) in scores.into_iter().enumerate().filter(|(_, score)| score.episodes > 0) {
             self.totals.unlogged.0.entry(self.tasks.name(task)).or_default().merge(score);
         }
-        let validates = self.config.validates_after(&(turn.start..self.trainer.frames()));
-        if validates {
-            self.validate(&mut metrics)?;
-        }
-        Ok((metrics, validates))
+        Ok(metrics)
     }
 
-    /// Adds a validation's figures.
-    fn validate(&mut self, metrics: &mut Metrics) -> Result<()> {
+    /// Gives a validation's figures.
+    fn validate(&mut self, stop: &AtomicBool) -> Result<Metrics> {
+        let started = Instant::now();
         // Whichever device trains, the default one is the quickest at many small steps.
         let agent = self.trainer.agent().clone().to_device(&Device::flex());
-        let (started, play) =
-            (Instant::now(), |seeds| self.tasks.score(&agent, seeds, &self.config, &AtomicBool::new(false)));
-        let Config { target_success, target_return, eval_episodes: episodes, .. } = self.config;
-        let reaches_target = |scores: &Scores| {
-            let reaches = |score: &Score| {
-                Some(score.success) >= target_success && Some(score.total_reward) >= target_return
-            };
-            target_success.or(target_return).is_some() && scores.0.values().all(reaches)
-        };
-        let first = seeds::VALIDATION;
-        self.totals.validation = play(first..first + episodes)?;
-        self.add_scores(metrics, "eval", &self.totals.validation);
-        // The first validation to reach a target is usually a lucky one.
-        if reaches_target(&self.totals.validation) {
-            let further = play(first + episodes..first + 11 * episodes)?;
+        let validator = Validator { agent, tasks: self.tasks, config: &self.config, stop };
+        let Validated { validation, further, is_confirmed, evaluation } =
+            validator.validate(self.trainer.frames())?;
+        let shares_envs =
+            self.tasks.hosted.as_ref().is_some_and(|hosted| hosted.source.scores_in_training_envs());
+        if shares_envs && evaluation.is_none() {
+            // As after a resume, training goes on with new episodes.
+            let state = self.trainer.state()?;
+            self.trainer.restore(state)?;
+        }
+        let mut metrics = Metrics::new();
+        self.add_scores(&mut metrics, "eval", &validation);
+        if let Some(further) = &further {
             metrics.insert("eval/confirmation_success_rate".into(), further.overall().success);
             metrics.insert("eval/confirmation_return".into(), further.overall().total_reward);
-            self.totals.confirmation = Some(further).filter(reaches_target);
         }
+        evaluation.iter().for_each(|evaluation| self.add_scores(&mut metrics, "final", evaluation));
+        self.totals.validation = validation;
+        self.totals.confirmation = further.filter(|_| is_confirmed);
+        self.totals.evaluation = evaluation;
         self.totals.validating_seconds += started.elapsed().as_secs_f64();
-        Ok(())
+        Ok(metrics)
     }
 
     /// Over all levels and, where there are several, for each.
@@ -245,7 +359,8 @@ impl<A: Algorithm> Training<'_, A> {
     }
 
     fn is_finished(&self) -> bool {
-        self.totals.confirmation.is_some() || self.trainer.frames() >= self.config.budget()
+        let has_trained = self.totals.confirmation.is_some() || self.trainer.frames() >= self.config.budget();
+        has_trained && self.totals.unvalidated.is_none()
     }
 
     fn fps(&self) -> f64 {
@@ -253,19 +368,16 @@ impl<A: Algorithm> Training<'_, A> {
     }
 
     fn summary(&self) -> Summary {
+        let last = self.totals.evaluation.as_ref().unwrap_or(&self.totals.validation);
         Summary {
             format: Summary::FORMAT,
             frames: self.trainer.frames(),
             episodes: self.totals.episodes,
-            success: self.totals.validation.overall().success,
-            levels: self
-                .totals
-                .validation
-                .0
-                .iter()
-                .map(|(name, score)| (name.clone(), score.success))
-                .collect(),
-            mean_return: self.totals.validation.overall().total_reward,
+            success: last.overall().success,
+            mean_return: last.overall().total_reward,
+            levels: last.0.iter().map(|(name, score)| (name.clone(), score.success)).collect(),
+            final_episodes: self.totals.evaluation.as_ref().map_or(0, |scores| scores.overall().episodes),
+            validation: Some(self.totals.validation.overall()),
             confirmed_success: self.totals.confirmation.as_ref().map(|scores| scores.overall().success),
             confirmed_return: self.totals.confirmation.as_ref().map(|scores| scores.overall().total_reward),
             parameters: self.trainer.parameters(),

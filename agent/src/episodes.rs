@@ -123,13 +123,22 @@ impl Episodes {
         Ok(self.step(&[env], &[action as f32])?[0].ends_episode())
     }
 
-    /// Takes the [`Episode::actions`] of an episode that had not ended.
-    pub fn replay(&mut self, env: usize, actions: &[u32]) -> Result<(), TrainError> {
+    /// Takes the [`Episode::actions`] of an episode that had not ended, which a policy with this many `outputs` chose.
+    pub fn replay(&mut self, env: usize, actions: &[u32], outputs: usize) -> Result<(), TrainError> {
         let kind = self.spec.action_kind.clone();
         let number =
             |&kept: &u32| if kind == ActionKind::Choice { kept as f32 } else { f32::from_bits(kept) };
-        for action in actions.chunks(kind.width(self.spec.actions)) {
-            if self.step(&[env], &action.iter().map(number).collect::<Vec<_>>())?[0].ends_episode() {
+        let width = kind.width(self.spec.actions);
+        let sizes = if let ActionKind::Choices(sizes) = &kind { sizes.clone() } else { vec![outputs] };
+        let is_choice = |(&choice, &size): (&f32, &usize)| Kind::Multiclass(size).admits(choice);
+        for action in actions.chunks(width) {
+            let action: Vec<f32> = action.iter().map(number).collect();
+            if action.len() < width
+                || kind != ActionKind::Numbers && !action.iter().zip(&sizes).all(is_choice)
+            {
+                return Err(TrainError::State(format!("{action:?} is not an action of this environment")));
+            }
+            if self.step(&[env], &action)?[0].ends_episode() {
                 return Err(
                     self.error(env, "the same actions now end it early, so it cannot be resumed".into())
                 );

@@ -40,8 +40,9 @@ impl RewardScale {
 
     /// Takes its moments from weights that have them.
     pub fn load(&mut self, weights: &Weights) {
-        self.moments =
-            weights.0.get(NAME).map_or(self.moments, |weight| statistics::from_values(&weight.values)[0]);
+        let stored =
+            weights.0.get(NAME).and_then(|weight| statistics::from_values(&weight.values).first().copied());
+        self.moments = stored.unwrap_or(self.moments);
     }
 
     /// With the environments of all the peers, for a checkpoint.

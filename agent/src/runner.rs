@@ -11,6 +11,8 @@ use crate::{Agent, EpisodeResult, Episodes, TrainError};
 
 pub struct Runner {
     seed: u64,
+    /// The policy's, which may serve other environments with more actions too.
+    outputs: usize,
     /// The numbers of its environments among all of the run's.
     pub envs: Range<usize>,
     pub episodes: Episodes,
@@ -50,6 +52,7 @@ impl Runner {
         let count = envs.count();
         let mut runner = Self {
             seed,
+            outputs: agent.actions(),
             envs: first..first + count,
             episodes: Episodes::new(envs, agent.repeats()),
             memory: Matrix::zeros(count, agent.network.memory_size()),
@@ -134,6 +137,9 @@ impl Runner {
             self.finished[env] = state.finished + u64::from(skipped);
         }
         self.episodes.reset(&self.starts(0..states.len()))?;
-        states.iter().enumerate().try_for_each(|(env, state)| self.episodes.replay(env, &state.actions))
+        states
+            .iter()
+            .enumerate()
+            .try_for_each(|(env, state)| self.episodes.replay(env, &state.actions, self.outputs))
     }
 }

@@ -4,18 +4,20 @@ use auxrl_core::seeds::Stream;
 use auxrl_core::{Kind, Moments};
 use ndarray::{ArrayView1, ArrayView2};
 use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
 
 use crate::HeadSpecs;
 
 /// Labels, their presence and the predictions made while acting. Row `env * steps + step` is one frame.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LabelBatch {
+    #[serde(skip)]
     pub(crate) specs: HeadSpecs,
     pub(crate) rows: usize,
     pub(crate) heads: Vec<HeadRows>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct HeadRows {
     pub labels: Vec<f32>,
     pub present: Vec<bool>,

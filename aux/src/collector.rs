@@ -2,6 +2,8 @@ use std::collections::BTreeSet;
 
 use auxrl_core::{Value, seeds};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{HeadSpecs, LabelBatch, LabelSource, Predictions, Timing};
 
 #[derive(Debug, thiserror::Error)]
@@ -16,7 +18,7 @@ pub enum CollectError {
     Step { step: usize, steps: usize },
     #[error("`{call}` was not called for step {step}")]
     Unrecorded { call: &'static str, step: usize },
-    #[error("the key `{head}` never arrived; the keys seen are [{}]", seen.join(", "))]
+    #[error("the key `{head}` never arrived; the keys seen are [{}]. If it is only rare, mark its head `@rare`", seen.join(", "))]
     NeverArrived { head: String, seen: Vec<String> },
     #[error(
         "the key `{0}` has come only with observations that its head does not read; `@next` reads an episode's last \
@@ -27,6 +29,7 @@ pub enum CollectError {
 
 /// Gathers labels and predictions step by step, for all environments at once, and hands them back
 /// environment by environment.
+#[derive(Serialize, Deserialize)]
 pub struct ExtraInfoCollector {
     batch: LabelBatch,
     steps: usize,
@@ -36,7 +39,7 @@ pub struct ExtraInfoCollector {
     deal: (u64, u64),
     /// For each step, whether `record` and `record_after` have been called.
     recorded: Vec<[bool; 2]>,
-    /// For each head, whether its key has ever been there.
+    /// For each head, whether its key has ever been there, or need not be.
     arrived: Vec<bool>,
     names_seen: BTreeSet<String>,
     /// The frames that may yet pass before every key must have been there.
@@ -52,10 +55,16 @@ impl ExtraInfoCollector {
             first_env: 0,
             deal: (0, 0),
             recorded: vec![[false; 2]; steps],
-            arrived: vec![false; specs.len()],
+            arrived: specs.iter().map(|head| head.rare).collect(),
             names_seen: BTreeSet::new(),
             patience: 0,
         }
+    }
+
+    /// Gives a collector that has been deserialised its heads again, which are not serialised with it.
+    pub fn with_specs(mut self, specs: &HeadSpecs) -> Self {
+        self.batch.specs = specs.clone();
+        self
     }
 
     /// Numbers environments from `first_env` in errors, for a collector that serves only some of them.
@@ -118,8 +127,8 @@ impl ExtraInfoCollector {
 
     /// Hands over the rollout's batch, and is then ready for the next.
     ///
-    /// A key that has never been there is taken for a misspelling. Give a label that can be absent for a
-    /// whole rollout as [`Value::Missing`].
+    /// A key that has never been there is taken for a misspelling. If a label can be absent for a whole rollout,
+    /// mark its head `@rare`, or give it as [`Value::Missing`].
     pub fn finish(&mut self) -> Result<LabelBatch, CollectError> {
         let specs = self.batch.specs.clone();
         let needs_after = specs.iter().any(|head| head.timing != Timing::Now);

@@ -1,4 +1,4 @@
-//! Which heads there are, and the notation `NAME[:KIND][@next][@detached][@shuffled][=WEIGHT]`.
+//! Which heads there are, and the notation `NAME[:KIND][@next][@detached][@shuffled][@rare][=WEIGHT]`.
 
 use std::ops::{Deref, Range};
 use std::str::FromStr;
@@ -31,12 +31,14 @@ pub struct HeadSpec {
     pub detached: bool,
     /// Its labels are dealt at random among the frames of each rollout.
     pub shuffled: bool,
+    /// Its key may stay away for any time, and is not then taken for a misspelling.
+    pub rare: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum SpecError {
     #[error(
-        "cannot read the head `{0}`; write NAME[:KIND][@next][@detached][@shuffled][=WEIGHT], with commas between heads"
+        "cannot read the head `{0}`; write NAME[:KIND][@next][@detached][@shuffled][@rare][=WEIGHT], with commas between heads"
     )]
     Syntax(String),
     #[error(transparent)]
@@ -84,11 +86,13 @@ impl HeadSpec {
         let mut marks = rest.split('@').map(str::trim);
         let (name, kind) = split(marks.next().unwrap_or_default(), ':');
         let marks: Vec<String> = marks.map(str::to_lowercase).collect();
-        let has = ["next", "detached", "shuffled"].map(|mark| marks.iter().any(|given| given == mark));
+        let has =
+            ["next", "detached", "shuffled", "rare"].map(|mark| marks.iter().any(|given| given == mark));
         if name.is_empty() || has.iter().filter(|&&has| has).count() != marks.len() {
             return Err(SpecError::Syntax(text.trim().into()));
         }
-        let ([next, detached, shuffled], kind) = (has, kind.map(Kind::from_str).transpose()?);
+        let [next, detached, shuffled, rare] = has;
+        let kind = kind.map(Kind::from_str).transpose()?;
         let weight = coefficient.map_or(Ok(1.0.into()), |value| {
             Weight::parse(value)
                 .ok_or_else(|| SpecError::Coefficient { name: name.into(), value: value.into() })
@@ -96,7 +100,7 @@ impl HeadSpec {
         let timing = if next { Timing::Next } else { Timing::Now };
         let Some(declared) = declared else {
             let kind = kind.ok_or_else(|| SpecError::NoKind(name.into()))?;
-            return Ok(Self { name: name.into(), kind, timing, weight, detached, shuffled });
+            return Ok(Self { name: name.into(), kind, timing, weight, detached, shuffled, rare });
         };
         let label = find_label(name, declared)?;
         let (name, kind) = (label.name.clone(), kind.unwrap_or(label.kind));
@@ -105,8 +109,8 @@ impl HeadSpec {
                 Err(SpecError::WrongKind { name, declared: label.kind, asked: kind })
             }
             (true, Timing::Next) => Err(SpecError::NextOutcome(name)),
-            (true, _) => Ok(Self { name, kind, timing: Timing::Outcome, weight, detached, shuffled }),
-            (false, _) => Ok(Self { name, kind, timing, weight, detached, shuffled }),
+            (true, _) => Ok(Self { name, kind, timing: Timing::Outcome, weight, detached, shuffled, rare }),
+            (false, _) => Ok(Self { name, kind, timing, weight, detached, shuffled, rare }),
         }
     }
 

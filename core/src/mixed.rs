@@ -20,6 +20,8 @@ pub struct MixedSpace {
 pub struct ImageSpace {
     pub shape: [u16; 3],
     pub in_bytes: bool,
+    /// Whether each channel is standardised. Otherwise bytes are divided by 255, and floats are left as they are.
+    pub is_standardized: bool,
 }
 
 impl ImageSpace {
@@ -78,7 +80,7 @@ pub fn spell<const N: usize>(word: &str, alphabet: std::ops::RangeInclusive<u8>)
 fn parts_lie_one_after_another() {
     let mut space = MixedSpace { measures: 2, flags: 3, letters: 4, ..MixedSpace::default() };
     for (slot, in_bytes) in space.images.iter_mut().zip([true, false, true]) {
-        *slot = Some(ImageSpace { shape: [2, 5, 1], in_bytes });
+        *slot = Some(ImageSpace { shape: [2, 5, 1], in_bytes, is_standardized: true });
     }
     assert_eq!(space.placed_images().map(|(_, place)| place).collect::<Vec<_>>(), [0..10, 5..15, 10..20]);
     assert_eq!(space.widths(), (15, 24));

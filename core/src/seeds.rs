@@ -8,6 +8,8 @@ pub type Stream = rand_pcg::Pcg64Mcg;
 
 /// The first seed of the episodes that validate a run.
 pub const VALIDATION: u64 = 1_000_000_000;
+/// The first seed of the final evaluations that runs end with.
+pub const FINAL: u64 = 1_500_000_000;
 /// The first seed of the episodes that evaluate a finished run.
 pub const EVALUATION: u64 = 2_000_000_000;
 /// Training draws its episodes from this seed upwards, and from nowhere else.

@@ -270,6 +270,7 @@ impl<N: Network> Algorithm for Imitation<N> {
             return Err(TrainError::State("the demonstrations have changed since it was saved".into()));
         }
         self.load(&state.weights)?;
+        state.adam.check(&state.weights)?;
         self.stream.seek(state.position);
         (self.epochs, self.adam, self.balancer) = (state.epochs, state.adam, state.balancer);
         Ok(())

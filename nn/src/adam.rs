@@ -12,6 +12,7 @@ use crate::publish::Publisher;
 use crate::simd::*;
 use crate::weights::{parameters, replace_parameters};
 use crate::{Gradients, Matrix, Precision, parallel};
+use crate::{Weights, WeightsError};
 
 const BETAS: [f32; 2] = [0.9, 0.999];
 /// The numbers in one piece of parallel work. It is fixed, so the threads do not order any sum.
@@ -115,6 +116,15 @@ impl Adam {
 
     pub fn new(epsilon: f32) -> Self {
         Self { epsilon, steps: 0, moments: BTreeMap::new() }
+    }
+
+    /// Refuses a restored optimiser whose moments are not for these weights.
+    pub fn check(&self, weights: &Weights) -> Result<(), WeightsError> {
+        let misfit = self.moments.iter().find(|(name, moments)| {
+            let size = weights.0.get(*name).map(|weight| weight.values.len());
+            moments.iter().any(|moment| Some(moment.len()) != size)
+        });
+        misfit.map_or(Ok(()), |(name, _)| Err(WeightsError::Moments(name.clone())))
     }
 
     /// Takes one step on the sum of `shards`, scaled down to at most `max_norm`, and returns the norm

@@ -172,7 +172,7 @@ fn the_tape_gives_the_gradients_of_the_graph_bit_for_bit() {
         backdrops: &[0; 256],
     };
     let mut mixed = MixedSpace { measures: 1, flags: 1, letters: 2, ..MixedSpace::default() };
-    mixed.images[0] = Some(ImageSpace { shape: [23, 1, 2], in_bytes: true });
+    mixed.images[0] = Some(ImageSpace { shape: [23, 1, 2], in_bytes: true, is_standardized: true });
     let spaces =
         [ObservationSpace::Vector(2), ObservationSpace::Symbolic(symbolic), ObservationSpace::Mixed(mixed)];
     let cores = [CoreKind::MinGru, CoreKind::Gru, CoreKind::Lstm, CoreKind::None];

@@ -9,9 +9,27 @@ use serde::{Deserialize, Serialize};
 use crate::Matrix;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "StoredWeight")]
 pub struct Weight {
     pub shape: Vec<usize>,
     pub values: Vec<f32>,
+}
+
+#[derive(Deserialize)]
+struct StoredWeight {
+    shape: Vec<usize>,
+    values: Vec<f32>,
+}
+
+impl TryFrom<StoredWeight> for Weight {
+    type Error = &'static str;
+
+    fn try_from(StoredWeight { shape, values }: StoredWeight) -> Result<Self, Self::Error> {
+        let size = shape.iter().copied().try_fold(1, usize::checked_mul);
+        (size == Some(values.len()))
+            .then_some(Self { shape, values })
+            .ok_or("a weight's values do not fill its shape")
+    }
 }
 
 /// By the dotted path of each parameter in its module.
@@ -24,6 +42,8 @@ pub enum WeightsError {
     Missing(String),
     #[error("`{name}` has the shape {stored:?}, where this network needs {needed:?}")]
     Shape { name: String, stored: Vec<usize>, needed: Vec<usize> },
+    #[error("the optimiser's moments for `{0}` do not fit the network")]
+    Moments(String),
 }
 
 impl Weight {

@@ -251,6 +251,7 @@ impl<N: Network> Algorithm for Ppo<N> {
     fn restore(&mut self, state: PpoState) -> Result<(), TrainError> {
         let PpoConfig { share, envs, .. } = self.config;
         self.load(&state.weights)?;
+        state.adam.check(&state.weights)?;
         (self.updates, self.adam, self.balancer) = (state.updates, state.adam, state.balancer);
         self.reward_scale = state.reward_scale.kept(share, envs);
         let states = share.keep(state.envs, envs);

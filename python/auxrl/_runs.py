@@ -1,5 +1,6 @@
 """Training, scoring and loading."""
 
+import contextlib
 import json
 import os
 from collections.abc import Mapping
@@ -7,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from auxrl import _native
-from auxrl._sources import Environment, resolve, resolve_stored
+from auxrl import _generators, _native, _signals
+from auxrl._sources import Environment, Found, resolve, resolve_stored
 
 Location = str | os.PathLike[str]
 
@@ -46,7 +47,9 @@ def train(
         found = resolve_stored(_native.stored_env(texts, config, resume), eval_env)
     else:
         found = resolve(env, eval_env)
-    return Run(Path(_native.train(found, texts, config, resume)).absolute())
+    with _signals.stopping() as stop, _keeping_generators(found):
+        directory = _native.train(found, texts, config, resume, stop)
+    return Run(Path(directory).absolute())
 
 
 def evaluate(
@@ -62,7 +65,8 @@ def evaluate(
         found = resolve_stored(_native.stored_env([], None, run), is_for_scoring=True)
     else:
         found = resolve(env, is_for_scoring=True)
-    return json.loads(_native.evaluate(found, run, episodes, seed, threads))
+    with _keeping_generators(found):
+        return json.loads(_native.evaluate(found, run, episodes, seed, threads))
 
 
 def load(run: Location) -> _native.Policy:
@@ -70,7 +74,14 @@ def load(run: Location) -> _native.Policy:
     return _native.Policy(run)
 
 
+def _keeping_generators(found: Found | str) -> contextlib.AbstractContextManager[None]:
+    """The global random generators that an environment uses are seeded for it, and then given back as they were."""
+    return _generators.preserved(found.probed.generators if isinstance(found, Found) else ())
+
+
 def _as_typed(key: str, value: Any) -> str:
+    if key == "observation" and isinstance(value, Mapping):
+        return ",".join(f"{part}={reading}" for part, reading in value.items())
     if isinstance(value, Mapping | set):
         raise _native.Error(f"{key} is a {type(value).__name__}; give one value, or a list such as ['a:binary=0.5']")
     if isinstance(value, list | tuple):

@@ -1,30 +1,28 @@
-"""Finds out what the user's environment is, and how long its steps take."""
+"""Finds out what the user's environment is, and refuses those that would give a wrong result."""
 
 import functools
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import gymnasium as gym
 
-from auxrl import _native, _spaces
+from auxrl import _native, _probing, _vectors
+from auxrl._generators import Factory
 from auxrl._levels import make_vec
 from auxrl._native import Error
 
 Environment: TypeAlias = str | Callable[[], gym.Env] | gym.Env | gym.vector.VectorEnv
 
 GYM, PYTHON = "gym:", "python:"
-TIMED_STEPS, TIMED_SECONDS = 50, 0.05
-SAMPLED_MISSIONS = 30
 
 
 @dataclass
 class Made:
-    make: Callable[[], gym.Env]
+    make: Factory
     step_seconds: float
-    # The share of that time in which the processor works.
     busy_share: float
+    is_shared: bool
 
 
 @dataclass
@@ -36,16 +34,28 @@ class Vector:
 
 @dataclass
 class Single:
-    lend: Callable[[], gym.Env]
+    lend: Factory
 
 
 @dataclass
 class Found:
     name: str
-    spaces: str
+    probed: _probing.Probed
     training: Made | Vector | Single
     scoring: Made | Vector | Single | None = None
-    has_one_mission: bool = False
+
+    @property
+    def identity(self) -> list[tuple[str, str]]:
+        return list(self.probed.facts.items())
+
+    def repeats_elsewhere(self) -> bool:
+        makers = []
+        for supply in [self.training, self.scoring]:
+            if isinstance(supply, Made):
+                makers.append(supply.make.make)
+            elif isinstance(supply, Vector):
+                makers.extend(getattr(supply.env.unwrapped, "env_fns", [])[:1])
+        return all(map(_probing.repeats_elsewhere, makers))
 
 
 class _Lent(gym.Wrapper):
@@ -59,7 +69,7 @@ def resolve(env: Environment, eval_env: Environment | None = None, is_for_scorin
         if eval_env is not None:
             raise Error("a built-in level takes no `eval_env`")
         return env
-    found = _find(env)
+    found = _find(env, is_scored=eval_env is None)
     if is_for_scoring:
         return found
     if isinstance(found.training, Single):
@@ -68,11 +78,19 @@ def resolve(env: Environment, eval_env: Environment | None = None, is_for_scorin
         if isinstance(found.training, Vector):
             raise Error("a vector environment needs an `eval_env` to validate on: an id, a function or another one")
         return found
-    if eval_env is env and isinstance(found.training, Vector):
-        raise Error("`eval_env` is the environment that is trained on; validation needs another")
+    if isinstance(found.training, Vector):
+        _vectors.check_apart(env, eval_env)
     scoring = _find(make_vec(eval_env, 64) if isinstance(eval_env, str) and _is_native(eval_env) else eval_env)
-    if scoring.spaces != found.spaces:
-        raise Error(f"`eval_env` has other spaces than the environment: {scoring.spaces}, not {found.spaces}")
+    ours = found.probed
+    theirs = scoring.probed
+    if theirs.spaces.layout != ours.spaces.layout:
+        raise Error(
+            f"`eval_env` has other spaces than the environment: {theirs.spaces.layout}, not {ours.spaces.layout}"
+        )
+    # EnvPool's own observations cannot be sampled.
+    ours.spaces.samples = ours.spaces.samples or theirs.spaces.samples
+    ours.generators = tuple(sorted({*ours.generators, *theirs.generators}))
+    ours.facts |= {f"eval_env {fact}": text for fact, text in theirs.facts.items()}
     return replace(found, scoring=scoring.training)
 
 
@@ -100,63 +118,31 @@ def _is_native(ids: str) -> bool:
     return True
 
 
-def _find(env: Any) -> Found:
+def _find(env: Any, is_scored: bool = True) -> Found:
     if isinstance(env, str):
-        return from_id(env[len(GYM) :] if env.lower().startswith(GYM) else env)
+        return from_id(env[len(GYM) :] if env.lower().startswith(GYM) else env, is_scored)
+    supply: Made | Vector | Single
     if hasattr(env, "single_observation_space") and not isinstance(env, type):
+        _vectors.check_members(env)
+        probed = _probing.probe_made(env)
         # The metadata can be shared by all the environments of a class.
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode", "NextStep")
-        spaces = _spaces.describe(env.single_observation_space, env.single_action_space)
-        return Found(_name(env), spaces, Vector(env, env.num_envs, gym.vector.AutoresetMode(mode).value))
-    if isinstance(env, gym.Env):
-        return Found(_name(env), _spaces.describe(env.observation_space, env.action_space), Single(lambda: _Lent(env)))
-    if callable(env):
-        return _probe(env)
-    raise Error(f"{env!r} is not an id, a function that makes an environment, or Gymnasium's vector environment")
+        supply = Vector(env, env.num_envs, gym.vector.AutoresetMode(mode).value)
+    elif isinstance(env, gym.Env):
+        probed = _probing.probe_made(env)
+        supply = Single(Factory(lambda: _Lent(env), probed.generators))
+    elif callable(env):
+        probed = _probing.probe_function(env)
+        supply = Made(Factory(env, probed.generators), probed.step_seconds, probed.busy_share, probed.is_shared)
+    else:
+        raise Error(f"{env!r} is not an id, a function that makes an environment, or Gymnasium's vector environment")
+    probed.normalizers.check(is_scored)
+    return Found(PYTHON + probed.name, probed, supply)
 
 
-def from_id(name: str) -> Found:
+def from_id(name: str, is_scored: bool = True) -> Found:
     name = name.strip()
     try:
-        return replace(_probe(functools.partial(gym.make, name)), name=GYM + name)
+        return replace(_find(functools.partial(gym.make, name), is_scored), name=GYM + name)
     except gym.error.UnregisteredEnv as error:
         raise Error(f"{error} If a module registers it, write gym:MODULE:{name.split(':')[-1]}") from None
-
-
-def _name(env: Any) -> str:
-    return PYTHON + (getattr(getattr(env, "spec", None), "id", None) or type(env.unwrapped).__name__)
-
-
-def _probe(make: Callable[[], gym.Env]) -> Found:
-    env = make()
-    if not isinstance(env, gym.Env):
-        raise Error(
-            f"the function gives a {type(env).__name__}, not a `gymnasium.Env`; pass a vector environment itself"
-        )
-    try:
-        spaces = _spaces.describe(env.observation_space, env.action_space)
-        has_one_mission = _spaces.is_minigrids(env.observation_space) and _has_one_mission(env)
-        return Found(_name(env), spaces, Made(make, *_time_steps(env)), has_one_mission=has_one_mission)
-    finally:
-        env.close()
-
-
-def _has_one_mission(env: gym.Env) -> bool:
-    first = env.reset(seed=0)[0]["mission"]
-    return all(env.reset(seed=seed)[0]["mission"] == first for seed in range(1, SAMPLED_MISSIONS))
-
-
-def _time_steps(env: gym.Env) -> tuple[float, float]:
-    """The median step, since the first are often checked or compiled, and the share of it that is spent working."""
-    timings: list[tuple[float, float]] = []
-    env.reset(seed=0)
-    while len(timings) < 3 or len(timings) < TIMED_STEPS and sum(timing[0] for timing in timings) < TIMED_SECONDS:
-        action, started, worked = env.action_space.sample(), time.perf_counter(), time.process_time()
-        returned = env.step(action)
-        timings.append((time.perf_counter() - started, time.process_time() - worked))
-        if len(returned) != 5:
-            raise Error("`step` must return (observation, reward, terminated, truncated, info)")
-        if returned[2] or returned[3]:
-            env.reset(seed=len(timings))
-    seconds, working = sorted(timings)[len(timings) // 2]
-    return seconds, working / max(seconds, 1e-9)

@@ -10,14 +10,14 @@ from collections.abc import Callable
 import cloudpickle
 import gymnasium as gym
 
-from auxrl import _native
+from auxrl import _generators, _native
 
 
 class WorkerTraceback(Exception):
     """Where a worker raised an exception."""
 
 
-def prepare(make: Callable[[], gym.Env]) -> tuple[bytes, str, list[tuple[str, str]]]:
+def prepare(make: Callable[..., gym.Env]) -> tuple[bytes, str, list[tuple[str, str]]]:
     """What to send a worker, its interpreter, and its environment variables. It never imports the user's script."""
     variables = [("PYTHONPATH", os.pathsep.join(map(os.path.abspath, sys.path)))]
     # There is already a worker for each core.
@@ -25,11 +25,13 @@ def prepare(make: Callable[[], gym.Env]) -> tuple[bytes, str, list[tuple[str, st
     return cloudpickle.dumps((gym.registry, make)), sys.executable, variables
 
 
-def _load(pickled: bytes) -> Callable[[], gym.Env]:
+def load(pickled: bytes, seed: int) -> Callable[..., gym.Env]:
     registry, make = pickle.loads(pickled)
     gym.registry.update(registry)
     # A module that is imported later registers the same environments again.
     warnings.filterwarnings("ignore", ".*Overriding environment")
+    # For draws that are too rare to have been noticed.
+    _generators.seed_all(seed)
     return make
 
 
@@ -49,4 +51,4 @@ def unpack(pickled: bytes) -> BaseException:
 
 
 def main() -> None:
-    _native.serve(_load, _pack)
+    _native.serve(load, _pack)

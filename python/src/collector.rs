@@ -10,22 +10,21 @@ use auxrl::core::names::suggest;
 use auxrl::nn::Matrix;
 use numpy::{PyArray1, ToPyArray};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::PyString;
 
 use crate::errors::refuse;
-use crate::values::{add_keys, column, entry, floats, mask, sized, with_numbers};
+use crate::values::{add_keys, column, final_entries, floats, have_ended, mask, sized, with_numbers};
 
 /// The most numbers in a rollout's labels and predictions.
 const MAX_NUMBERS: usize = 1 << 31;
 
 /// Reads heads from a string with commas between them, or from a list.
 pub fn heads(aux: &Bound<PyAny>) -> PyResult<HeadSpecs> {
-    let text = if aux.is_instance_of::<PyString>() {
-        aux.extract()?
-    } else {
-        aux.extract::<Vec<String>>()?.join(",")
-    };
-    text.parse().map_err(refuse)
+    head_texts(aux)?.join(",").parse().map_err(refuse)
+}
+
+fn head_texts(aux: &Bound<PyAny>) -> PyResult<Vec<String>> {
+    if aux.is_instance_of::<PyString>() { Ok(vec![aux.extract()?]) } else { aux.extract() }
 }
 
 /// The heads' outputs for this many rows, side by side.
@@ -38,6 +37,8 @@ pub fn outputs(array: &Bound<PyAny>, rows: usize, specs: &HeadSpecs) -> PyResult
 #[pyclass(module = "auxrl")]
 pub struct ExtraInfoCollector {
     collector: aux::ExtraInfoCollector,
+    /// The heads as they were given, for pickling.
+    aux: Vec<String>,
     specs: HeadSpecs,
     steps: usize,
     envs: usize,
@@ -73,14 +74,12 @@ impl<'a, 'py> Infos<'a, 'py> {
         skip: Option<&Bound<PyAny>>,
     ) -> PyResult<Self> {
         let skip = skip.map_or(Ok(Vec::new()), |skip| mask(skip, envs, "`skip`"))?;
-        let (last, mut columns) = (
-            if after && infos.is_instance_of::<PyDict>() { entry(infos, "final_info")? } else { None },
-            HashMap::new(),
-        );
+        let last = if after { final_entries(infos, "final_info")? } else { None };
+        let mut columns = HashMap::new();
         for head in specs.iter().filter(|head| (head.timing != Timing::Now) == after) {
             let mut values = column(infos, &head.name, envs)?;
             if let Some(last) = &last {
-                let ended = mask(&infos.get_item("_final_info")?, envs, "`_final_info`")?;
+                let ended = have_ended(infos, envs)?;
                 let last = column(last, &head.name, envs)?.into_iter().enumerate();
                 last.filter(|&(env, _)| ended[env]).for_each(|(env, value)| values[env] = value);
             }
@@ -106,7 +105,21 @@ impl ExtraInfoCollector {
         }
         let mut collector = aux::ExtraInfoCollector::new(&specs, steps, envs).with_patience(patience);
         collector.deal_as(seed, 0);
-        Ok(Self { collector, specs, steps, envs })
+        Ok(Self { collector, aux: head_texts(aux)?, specs, steps, envs })
+    }
+
+    fn __getnewargs__(&self) -> (Vec<String>, usize, usize) {
+        (self.aux.clone(), self.steps, self.envs)
+    }
+
+    fn __getstate__(&self) -> PyResult<Vec<u8>> {
+        rmp_serde::to_vec_named(&self.collector).map_err(refuse)
+    }
+
+    fn __setstate__(&mut self, state: &[u8]) -> PyResult<()> {
+        let collector: aux::ExtraInfoCollector = rmp_serde::from_slice(state).map_err(refuse)?;
+        self.collector = collector.with_specs(&self.specs);
+        Ok(())
     }
 
     /// Records the `info` that came with the observations being acted on, and any predictions from those.

@@ -2,6 +2,7 @@
 
 use auxrl::Interrupted;
 use auxrl::core::EnvError;
+use auxrl::source::StopRequest;
 use pyo3::exceptions::{PyKeyboardInterrupt, PyValueError};
 use pyo3::prelude::*;
 
@@ -18,6 +19,8 @@ pyo3::create_exception!(
 pub struct Raised {
     error: PyErr,
     text: String,
+    #[source]
+    request: Option<StopRequest>,
 }
 
 impl Raised {
@@ -31,7 +34,8 @@ impl Raised {
             };
             let text =
                 if error.is_instance_of::<Error>(py) { Ok(error.value(py).to_string()) } else { traceback() };
-            Self { text: text.unwrap_or_else(|_| error.to_string()), error }
+            let request = error.is_instance_of::<PyKeyboardInterrupt>(py).then_some(StopRequest);
+            Self { text: text.unwrap_or_else(|_| error.to_string()), error, request }
         })
     }
 

@@ -10,6 +10,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::errors::refuse;
 use crate::values::{floats, mask, sized};
@@ -27,6 +28,19 @@ pub fn check_level(id: &str) -> PyResult<()> {
 #[pyfunction]
 pub fn is_control_task(id: &str) -> bool {
     ControlTask::find(id).is_some()
+}
+
+/// This process's threads. A forked child has none of its parent's, and would wait for them for ever. Python's lock keeps
+/// a fork from falling inside this.
+fn pool(_: Python) -> PyResult<&'static ThreadPool> {
+    static POOL: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
+    let mut known = POOL.lock().expect("nothing panics under this lock");
+    let process = std::process::id();
+    if let Some((_, pool)) = known.filter(|(owner, _)| *owner == process) {
+        return Ok(pool);
+    }
+    let pool = Box::leak(Box::new(ThreadPoolBuilder::new().build().map_err(refuse)?));
+    Ok(known.insert((process, pool)).1)
 }
 
 struct Slot {
@@ -142,17 +156,23 @@ impl Levels {
         let (slots, labels) = (self.slots.get_mut().expect("it is never locked"), &self.labels);
         let (count, width) = (slots.len(), labels.len().max(1));
         let (mut images, mut values) = (vec![[[[0; 3]; 7]; 7]; count], vec![None; count * width]);
-        py.detach(|| {
-            let each = slots.par_iter_mut().zip(&mut images).zip(values.par_chunks_mut(width));
-            each.enumerate().with_min_len(PIECE).for_each(|(env, ((slot, image), values))| {
-                act(env, slot);
-                *image = slot.env.image();
-                values
-                    .iter_mut()
-                    .zip(labels)
-                    .for_each(|(value, label)| *value = slot.env.label(&label.name).number());
+        let visit = |(env, ((slot, image), values)): (usize, ((&mut Slot, &mut _), &mut [Option<f32>]))| {
+            act(env, slot);
+            *image = slot.env.image();
+            values
+                .iter_mut()
+                .zip(labels)
+                .for_each(|(value, label)| *value = slot.env.label(&label.name).number());
+        };
+        if count < 2 * PIECE {
+            py.detach(|| {
+                slots.iter_mut().zip(&mut images).zip(values.chunks_mut(width)).enumerate().for_each(visit)
             });
-        });
+        } else {
+            let pool = pool(py)?;
+            let each = slots.par_iter_mut().zip(&mut images).zip(values.par_chunks_mut(width));
+            py.detach(|| pool.install(|| each.enumerate().with_min_len(PIECE).for_each(visit)));
+        }
         let (observations, infos) = (PyDict::new(py), PyDict::new(py));
         let directions = PyArray1::from_iter(py, slots.iter().map(|slot| i64::from(slot.env.direction())));
         observations.set_item(intern!(py, "direction"), directions)?;

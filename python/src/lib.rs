@@ -25,7 +25,7 @@ mod _native {
         levels::{Levels, check_level, is_control_task},
         losses::Losses,
         policy::Policy,
-        runs::{evaluate, main, stored_env, train},
+        runs::{Stop, evaluate, main, stored_env, train},
     };
 
     #[pymodule_init]

@@ -54,7 +54,7 @@ impl Policy {
     /// Gives the most likely action, and each head's prediction: probabilities, or the label's own units.
     fn act<'py>(&mut self, observation: &Bound<'py, PyAny>) -> PyResult<Acted<'py>> {
         let (py, mut encoded) = (observation.py(), Encoded::default());
-        self.encoder.read_one(observation, &mut encoded)?;
+        self.encoder.read(observation, false, &mut [&mut encoded], &mut None)?;
         let (actions, predictions) = self.decide(py, &[encoded])?;
         for (head, rows) in predictions.copy()? {
             predictions.set_item(head, rows.get_item(0)?)?;
@@ -70,7 +70,7 @@ impl Policy {
     ) -> PyResult<Acted<'py>> {
         let (py, starts) = (starts.py(), mask(starts, starts.len()?.max(1), "`starts`")?);
         let mut each = vec![Encoded::default(); starts.len()];
-        self.encoder.read_each(observations, &mut each.iter_mut().collect::<Vec<_>>())?;
+        self.encoder.read(observations, true, &mut each.iter_mut().collect::<Vec<_>>(), &mut None)?;
         (0..starts.len()).filter(|&env| starts[env]).for_each(|env| self.player.reset_one(env));
         let (actions, predictions) = self.decide(py, &each)?;
         Ok((self.spaces.action.array(py, &actions)?, predictions))

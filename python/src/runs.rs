@@ -7,13 +7,30 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::Result;
-use auxrl::{Config, Experiment, Layer};
+use auxrl::{Config, Experiment, Interrupted, Layer};
 use pyo3::prelude::*;
 
 use crate::errors::to_python;
 use crate::source::Source;
 
 const POLL: Duration = Duration::from_millis(50);
+
+/// A request to stop, which Python's signal handlers can make.
+#[pyclass(frozen)]
+#[derive(Default)]
+pub struct Stop(Arc<AtomicBool>);
+
+#[pymethods]
+impl Stop {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    fn set(&self) {
+        self.0.store(true, Relaxed);
+    }
+}
 
 /// On built-in levels by their ids, or on what `auxrl._sources` has found.
 fn experiment(env: &Bound<PyAny>) -> Result<Experiment<'static>> {
@@ -25,12 +42,20 @@ fn experiment(env: &Bound<PyAny>) -> Result<Experiment<'static>> {
 
 /// Works without Python's lock. Python's environments run on this thread, and notice Ctrl-C themselves. For the
 /// built-in levels this thread watches for it, and the work stops at the next chance.
-fn work_on<R: Send>(env: &Bound<PyAny>, work: impl FnOnce(&Experiment) -> Result<R> + Send) -> PyResult<R> {
-    let stop = Arc::new(AtomicBool::new(false));
+fn work_on<R: Send>(
+    env: &Bound<PyAny>,
+    Stop(stop): &Stop,
+    work: impl FnOnce(&Experiment) -> Result<R> + Send,
+) -> PyResult<R> {
     let experiment = experiment(env).map_err(to_python)?.stop_on(stop.clone());
     env.py().detach(|| {
         if experiment.is_hosted() {
-            return work(&experiment).map_err(to_python);
+            let note_stop = |error: &anyhow::Error| {
+                if error.is::<Interrupted>() {
+                    auxrl::note(&error.to_string());
+                }
+            };
+            return work(&experiment).inspect_err(note_stop).map_err(to_python);
         }
         std::thread::scope(|scope| {
             let ((is_working, done), mut signalled) = (mpsc::channel::<()>(), Ok(()));
@@ -75,8 +100,9 @@ pub fn train(
     settings: Vec<(String, String)>,
     file: Option<PathBuf>,
     resume: Option<PathBuf>,
+    stop: &Stop,
 ) -> PyResult<PathBuf> {
-    work_on(env, |experiment| {
+    work_on(env, stop, |experiment| {
         let settings = layer(settings, file)?;
         let summary = match resume {
             Some(directory) => experiment.resume_with(&directory, Config::of_resumed(&directory, &settings)?),
@@ -96,7 +122,7 @@ pub fn evaluate(
     seed: Option<u64>,
     threads: Option<usize>,
 ) -> PyResult<String> {
-    work_on(env, |experiment| {
+    work_on(env, &Stop::default(), |experiment| {
         let seeds = experiment.scoring_seeds(seed, episodes);
         Ok(experiment.evaluate(directory, seeds, threads)?.to_json().to_string())
     })
@@ -104,5 +130,8 @@ pub fn evaluate(
 
 #[pyfunction]
 pub fn main(py: Python, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| auxrl::cli::main(arguments))
+    let status = py.detach(|| auxrl::cli::main(arguments));
+    // The command has already dealt with any signal that Python has yet to raise.
+    py.check_signals().ok();
+    status
 }

@@ -1,16 +1,17 @@
 //! What `auxrl._sources` has found out about an environment, as an [`EnvSource`].
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Once, Weak};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use auxrl::core::VecEnv;
 use auxrl::envs::Level;
-use auxrl::source::{EnvSource, Request};
-use auxrl::{EnvSpec, Layer, ObservationSpace};
+use auxrl::source::{EnvSource, Identity, Reading, Request};
+use auxrl::{Algo, Config, EnvSpec, Layer, ObservationSpace, seeds};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
-use crate::bridge::{Bridge, Link, Local, Reader, Vector, Workers};
+use crate::bridge::{Bridge, Connection, Link, Local, Reader, Vector, Workers};
 use crate::errors::Raised;
 use crate::spaces::Spaces;
 
@@ -22,52 +23,137 @@ const CROWDING: f64 = 8.0;
 #[derive(FromPyObject)]
 struct Found {
     name: String,
-    spaces: String,
-    has_one_mission: bool,
+    identity: Vec<(String, String)>,
+    probed: Probed,
     training: Supply,
     scoring: Option<Supply>,
+    repeats_elsewhere: Py<PyAny>,
+}
+
+#[derive(FromPyObject)]
+struct Probed {
+    spaces: Py<PyAny>,
+    has_one_mission: bool,
+    notes: Vec<String>,
 }
 
 #[derive(FromPyObject)]
 enum Supply {
-    Made { make: Py<PyAny>, step_seconds: f64, busy_share: f64 },
-    Vector { env: Py<PyAny>, count: usize, autoreset: String },
-    Single { lend: Py<PyAny> },
+    /// With `is_shared`, the environments that are made in one process are really one.
+    Made {
+        make: Py<PyAny>,
+        step_seconds: f64,
+        busy_share: f64,
+        is_shared: bool,
+    },
+    Vector {
+        env: Py<PyAny>,
+        count: usize,
+        autoreset: String,
+    },
+    Single {
+        lend: Py<PyAny>,
+    },
 }
 
 pub struct Source {
-    found: Found,
+    found: Arc<Found>,
     spaces: Spaces,
+    explanation: Vec<String>,
+    /// Training's environments, while they are open.
+    training: Mutex<Weak<Connection>>,
+    scores_in_training_envs: AtomicBool,
+    /// For the note on an observation outside its bounds.
+    stray_note: Arc<Once>,
 }
 
 impl Source {
     pub fn of(found: &Bound<PyAny>) -> Result<Arc<dyn EnvSource>> {
-        let found: Found = found.extract().map_err(Raised::new)?;
-        Ok(Arc::new(Self { spaces: Spaces::from_json(serde_json::from_str(&found.spaces)?)?, found }))
+        Self::read(Arc::new(found.extract().map_err(Raised::new)?), &Reading::default())
     }
 
-    fn link(
-        &self,
-        supply: &Supply,
-        request: &Request,
-        labels: &[String],
-    ) -> PyResult<(Box<dyn Link>, usize)> {
-        let reader = Python::attach(|py| Reader::new(py, self.spaces.clone(), labels))?;
-        let (make, count) = match supply {
+    fn read(found: Arc<Found>, reading: &Reading) -> Result<Arc<dyn EnvSource>> {
+        reading.stored.iter().try_for_each(Spaces::check_stored)?;
+        let overrides = |config: &Config| {
+            let Config { observation, action_range, time_limit, algo, .. } = config;
+            let needs_bounds = *algo == Algo::Rdpg;
+            serde_json::json!({"observation": observation, "action_range": action_range, "time_limit": time_limit, "needs_bounds": needs_bounds})
+        };
+        let arguments = (
+            reading.stored.as_ref().map(ToString::to_string),
+            reading.config.map(|config| overrides(config).to_string()),
+        );
+        let read = |py: Python| -> PyResult<(String, Vec<String>)> {
+            let json = found.probed.spaces.call_method1(py, "read", arguments)?;
+            let explanation = py.import("auxrl._explanation")?.call_method1("explain", (&json,))?;
+            Ok((json.extract(py)?, explanation.extract()?))
+        };
+        let (json, explanation) = Python::attach(read).map_err(Raised::new)?;
+        Ok(Arc::new(Self {
+            spaces: Spaces::from_json(serde_json::from_str(&json)?)?,
+            found,
+            explanation,
+            training: Mutex::default(),
+            scores_in_training_envs: AtomicBool::new(false),
+            stray_note: Arc::new(Once::new()),
+        }))
+    }
+
+    fn open_for_training(&self, request: &Request) -> Result<Arc<Connection>> {
+        let is_shared = self.found.training.is_shared();
+        ensure!(
+            !is_shared || request.count <= request.workers.unwrap_or(0).max(1),
+            "the function gives the same environment each time, or ones that share their state; it must make a new one. \
+             If there can be only one in a process, set `envs=1`, or as many `workers` as `envs`"
+        );
+        let advice = if request.count > 1 { " (if only one can be open, set `envs=1`)" } else { "" };
+        let connection = self.connect(&self.found.training, request).map_err(Raised::new);
+        let connection = connection.with_context(|| format!("cannot make the environments{advice}"))?;
+        *self.training.lock().expect("nothing panics under this lock") = Arc::downgrade(&connection);
+        self.scores_in_training_envs.store(is_shared, Relaxed);
+        Ok(connection)
+    }
+
+    /// Where no further environments can be open, scoring takes training's, or else makes do with one.
+    fn open_for_scoring(&self, request: &Request) -> PyResult<Arc<Connection>> {
+        let supply = self.found.scoring.as_ref().unwrap_or(&self.found.training);
+        let refusal = match (!supply.is_shared()).then(|| self.connect(supply, request)) {
+            Some(Err(error)) if is_exception(&error) => Some(error),
+            Some(connection) => return connection,
+            None => None,
+        };
+        let training = self.training.lock().expect("nothing panics under this lock").upgrade();
+        let Some(training) = training.filter(|_| self.found.scoring.is_none()) else {
+            return self.connect(supply, &Request { count: 1, stop: request.stop.clone(), ..*request });
+        };
+        let cause = refusal.map_or(String::new(), |error| format!(" ({error})"));
+        auxrl::note(&format!(
+            "No further environments can be open{cause}, so validation plays in training's, and ends their episodes"
+        ));
+        self.scores_in_training_envs.store(true, Relaxed);
+        Ok(training)
+    }
+
+    fn connect(&self, supply: &Supply, request: &Request) -> PyResult<Arc<Connection>> {
+        let labels: Vec<String> = request.labels.iter().map(|&label| label.into()).collect();
+        let reader = Python::attach(|py| Reader::new(py, self.spaces.clone(), &labels))?;
+        let local = |make: &Py<PyAny>, count: usize, reader| {
+            Python::attach(|py| Local::new(make.bind(py), &construction_seeds(request)[..count], reader))
+        };
+        let (link, count): (Box<dyn Link>, usize) = match supply {
             Supply::Vector { env, count, autoreset } => {
-                let env = Python::attach(|py| env.clone_ref(py));
-                return Ok((Box::new(Vector::new(env, *count, autoreset, reader)), *count));
+                (Box::new(Python::attach(|py| Vector::new(env.bind(py), *count, autoreset, reader))?), *count)
             }
-            Supply::Single { lend } => (lend, 1),
-            Supply::Made { make, step_seconds, busy_share } => {
+            Supply::Single { lend } => (Box::new(local(lend, 1, reader)?), 1),
+            Supply::Made { make, step_seconds, busy_share, .. } => {
                 let paying = workers_that_pay(request, *step_seconds, *busy_share);
-                if let Some(workers) = self.workers(make, request, labels, paying)? {
-                    return Ok((Box::new(workers), request.count));
+                match self.workers(make, request, &labels, paying)? {
+                    Some(workers) => (Box::new(workers), request.count),
+                    None => (Box::new(local(make, request.count, reader)?), request.count),
                 }
-                (make, request.count)
             }
         };
-        Ok((Box::new(Python::attach(|py| Local::new(make.bind(py), count, reader))?), count))
+        Ok(Arc::new(Connection { link: Mutex::new(link), count, labels }))
     }
 
     /// Those asked for, or else the number `paying`. `None` where the environments stay in this process.
@@ -82,12 +168,16 @@ impl Source {
         if processes == 0 {
             return Ok(None);
         }
-        let may_stay = |error: &PyErr| {
-            request.workers.is_none() && Python::attach(|py| error.is_instance_of::<PyException>(py))
-        };
-        match Workers::new(make, &self.spaces, labels, request.count, processes) {
+        match Workers::new(
+            make,
+            &self.spaces,
+            labels,
+            &construction_seeds(request),
+            processes,
+            request.stop.clone(),
+        ) {
             // Any fault of the environment's own comes again in this process.
-            Err(error) if may_stay(&error) => {
+            Err(error) if request.workers.is_none() && is_exception(&error) => {
                 auxrl::note(&format!(
                     "The environments stay in this process, as another cannot make them: {error}"
                 ));
@@ -96,6 +186,27 @@ impl Source {
             started => started.map(Some),
         }
     }
+}
+
+impl Supply {
+    fn is_shared(&self) -> bool {
+        matches!(self, Self::Made { is_shared: true, .. })
+    }
+}
+
+/// As against a request to stop.
+fn is_exception(error: &PyErr) -> bool {
+    Python::attach(|py| error.is_instance_of::<PyException>(py))
+}
+
+/// For each environment, what the global random generators are seeded with while it is made. Those for scoring are the
+/// same in every run, as validation's episodes are.
+fn construction_seeds(request: &Request) -> Vec<u32> {
+    let seed = |env| match request.is_for_scoring {
+        true => seeds::VALIDATION + env as u64,
+        false => seeds::training_episode(request.seed, env, u64::MAX) % seeds::VALIDATION,
+    };
+    (0..request.count).map(|env| seed(env) as u32).collect()
 }
 
 fn workers_that_pay(request: &Request, step_seconds: f64, busy_share: f64) -> usize {
@@ -112,12 +223,28 @@ impl EnvSource for Source {
         self.found.name.clone()
     }
 
+    fn identity(&self) -> Identity {
+        Identity(self.found.identity.clone())
+    }
+
+    fn repeats_elsewhere(&self) -> bool {
+        Python::attach(|py| self.found.repeats_elsewhere.call0(py)?.extract(py)).unwrap_or(true)
+    }
+
+    fn read_as(&self, reading: &Reading) -> Result<Arc<dyn EnvSource>> {
+        Self::read(self.found.clone(), reading)
+    }
+
     fn spec(&self) -> EnvSpec {
         self.spaces.spec()
     }
 
     fn spaces(&self) -> serde_json::Value {
-        serde_json::to_value(&self.spaces).expect("spaces are plain data")
+        self.spaces.to_stored()
+    }
+
+    fn explain(&self) -> Vec<String> {
+        [self.explanation.as_slice(), &self.found.probed.notes].concat()
     }
 
     fn defaults(&self) -> Result<Layer> {
@@ -131,7 +258,7 @@ impl EnvSource for Source {
                 ("frames", frames.to_string()),
                 ("eval_episodes", "20".into()),
             ];
-            settings.extend(self.found.has_one_mission.then(|| ("embedding_lr_scale", "0".into())));
+            settings.extend(self.found.probed.has_one_mission.then(|| ("embedding_lr_scale", "0".into())));
         }
         if let Supply::Vector { count, .. } = self.found.training {
             let steps = (1024 / count).clamp(32, 256);
@@ -145,14 +272,17 @@ impl EnvSource for Source {
     }
 
     fn open(&self, request: &Request) -> Result<Box<dyn VecEnv>> {
-        let supply =
-            self.found.scoring.as_ref().filter(|_| request.is_for_scoring).unwrap_or(&self.found.training);
-        let labels: Vec<String> = request.labels.iter().map(|&label| label.into()).collect();
-        let (link, count) = self
-            .link(supply, request, &labels)
-            .map_err(Raised::new)
-            .context("cannot make the environments")?;
-        Ok(Box::new(Bridge::new(link, self.spec(), labels, count)))
+        let connection = match request.is_for_scoring {
+            true => {
+                self.open_for_scoring(request).map_err(Raised::new).context("cannot make the environments")?
+            }
+            false => self.open_for_training(request)?,
+        };
+        Ok(Box::new(Bridge::new(connection, self.spec(), request.stop.clone(), self.stray_note.clone())))
+    }
+
+    fn scores_in_training_envs(&self) -> bool {
+        self.scores_in_training_envs.load(Relaxed)
     }
 }
 

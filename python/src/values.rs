@@ -76,6 +76,31 @@ fn is_list(infos: &Bound<PyAny>) -> bool {
     infos.is_instance_of::<PyList>() || infos.is_instance_of::<PyTuple>()
 }
 
+/// `final_obs` or `final_info`, in the form of the `infos` that hold it. In a list, the environments whose episodes go on
+/// get an empty dict.
+pub fn final_entries<'py>(infos: &Bound<'py, PyAny>, key: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
+    if !is_list(infos) {
+        return entry(infos, key);
+    }
+    let each: Vec<_> = infos.try_iter()?.map(|info| entry(&info?, key)).collect::<PyResult<_>>()?;
+    let has_any = each.iter().any(Option::is_some);
+    let filled = each
+        .into_iter()
+        .map(|own| own.filter(|own| !own.is_none()).unwrap_or(PyDict::new(infos.py()).into_any()));
+    has_any.then(|| Ok(PyList::new(infos.py(), filled)?.into_any())).transpose()
+}
+
+/// Which environments have a `final_info`.
+pub fn have_ended(infos: &Bound<PyAny>, count: usize) -> PyResult<Vec<bool>> {
+    if is_list(infos) {
+        let each = infos
+            .try_iter()?
+            .map(|info| Ok(entry(&info?, "final_info")?.is_some_and(|last| !last.is_none())));
+        return sized(each.collect::<PyResult<_>>()?, count, "the list of `info`s");
+    }
+    mask(&infos.get_item("_final_info")?, count, "`_final_info`")
+}
+
 /// One key of a vector environment's `info`, with its mask applied, or of a list of each environment's `info`.
 pub fn column(infos: &Bound<PyAny>, key: &str, count: usize) -> PyResult<Vec<Option<Value>>> {
     if is_list(infos) {

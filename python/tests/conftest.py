@@ -1,4 +1,9 @@
+import signal
+
 import pytest
+
+# A shell's background jobs start with Ctrl-C ignored, and Python then installs no handler for it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""The environment of `tests/data/python-format-1`. Format 1 read its grid channels first and dropped its large bounds."""
+"""The environment of `tests/data/python-format-1`. Format 1 read its grid channels first, without large bounds."""
 
 import gymnasium as gym
 import numpy as np

@@ -1,6 +1,8 @@
+import pickle
 import re
 
 import auxrl
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
@@ -83,3 +85,23 @@ def test_each_autoreset_mode_gives_the_same_pairs(mode):
 def test_mistakes_are_named(mistake, cause):
     with pytest.raises(auxrl.Error, match=re.escape(cause)):
         mistake()
+
+
+def test_next_labels_from_a_list_of_infos_are_the_episodes_last():
+    env = gym.wrappers.vector.DictInfoToList(gym.vector.SyncVectorEnv([Counter] * 2, autoreset_mode="SameStep"))
+    collector = auxrl.ExtraInfoCollector("step:multiclass4@next", 4, 2)
+    _, infos = env.reset()
+    for step in range(4):
+        collector.record(step, infos)
+        *_, infos = env.step([0, 0])
+        collector.record_after(step, infos)
+    assert collector.finish().labels("step").tolist() == [1, 2, 3, 1] * 2
+
+
+def test_a_collector_is_pickled_in_the_middle_of_a_rollout():
+    collector = auxrl.ExtraInfoCollector(["on:binary", "found:binary@rare"], 2, 1)
+    collector.record(0, [{"on": 1}])
+    copy = pickle.loads(pickle.dumps(collector))
+    copy.record(1, [{"on": 0}])
+    batch = copy.finish()
+    assert batch.labels("on").tolist() == [1, 0] and not batch.present("found").any()

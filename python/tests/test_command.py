@@ -6,7 +6,7 @@ import auxrl
 import numpy as np
 import pytest
 import toys
-from toys import command
+from toys import command, curves
 
 SMALL = "--envs 4 --steps 8 --width 16 --frames 64 --eval-episodes 2"
 
@@ -34,8 +34,8 @@ def test_a_sweep_is_compared_by_its_returns():
     runs = [run for arm in result["arms"] for run in arm["seeds"]]
     returns = [json.loads(Path(run["path"], "summary.json").read_text())["return"] for run in runs]
     assert result["score"] == "return" and [run["final_success"] for run in runs] == pytest.approx(returns)
-    # Each curve is a straight line from the lowest return.
-    assert [run["auc"] for run in runs] == pytest.approx([(last + min(returns)) / 2 for last in returns])
+    # Each curve is a straight line from the untrained policy's return.
+    assert [run["auc"] for run in runs] == pytest.approx([np.mean(curves(run["path"])["eval/return"]) for run in runs])
     assert "Final return" in command("compare study") and list(Path("study/report").glob("*_return.svg"))
 
 
@@ -53,3 +53,15 @@ def test_a_python_environments_policy_can_be_recorded_probed_and_imitated():
     command("imitate --demos d.npz --aux step:multiclass3 --epochs 1 --width 8 --eval-episodes 2 --out copy")
     assert json.loads(command("eval copy --episodes 2 --json"))["return"] == 3
     assert json.loads(command("probe run --aux step:multiclass3 --episodes 100 --json"))["heads"][0]["policy"] == 1
+
+
+def test_a_sweeps_misspelt_arm_can_be_corrected():
+    sweep = f"sweep --env gym:mine:Counter-v0 --seeds 1 {SMALL} --out study --arm head=--aux="
+    assert "never arrived" in command(sweep + "stpe:multiclass3", 1)
+    assert "1 of 1 runs are finished" in command(sweep + "step:multiclass3")
+
+
+def test_a_run_whose_label_overflows_its_metrics_is_compared():
+    auxrl.train(lambda: toys.Counter(lambda step: {"far": 1e30 * step}), aux="far:continuous", out="run", **toys.SMALL)
+    assert np.inf in curves("run")["aux/far/l2"]
+    assert json.loads(command("compare run --json"))["arms"][0]["runs"] == 1

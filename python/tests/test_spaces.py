@@ -87,7 +87,10 @@ def test_each_kind_of_action_is_learnt(space, targets, tolerance):
 def test_bounds_are_kept_to_the_last_bit():
     space = spaces.Box(0, np.random.default_rng(0).random(300), dtype=np.float64)
     run = auxrl.train(lambda: Aim(space, [0, 0]), **SMALL)
-    assert auxrl.evaluate(run, lambda: Aim(space, [0, 0]), episodes=2, seed=10**9)["return"] == run.summary["return"]
+    assert (
+        auxrl.evaluate(run, lambda: Aim(space, [0, 0]), episodes=2, seed=10**9)["return"]
+        == run.summary["validation"]["return"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import auxrl
 import pytest
-from toys import SMALL, Fragile, curves, weights
+from toys import SMALL, Counter, Fragile, Match, curves, weights
 
 LONG = SMALL | dict(frames=640)
 
@@ -27,7 +27,7 @@ def assert_resumes(make):
     assert curves("run")["frames"][-1] == 384
     os.remove("broken")
     assert auxrl.train(make, resume="run").summary["frames"] == 640
-    assert curves("run")["frames"] == list(range(32, 641, 32))
+    assert curves("run")["frames"] == list(range(0, 641, 32))
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -75,3 +75,41 @@ def test_ctrl_c_stops_a_long_evaluation():
     threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         auxrl.evaluate(run, episodes=10**7)
+
+
+@pytest.mark.parametrize("fault", [ZeroDivisionError, KeyboardInterrupt])
+@pytest.mark.parametrize("validation", [0, 1, 2, "final"])
+def test_a_validation_that_is_cut_loses_nothing_and_is_repeated(fault, validation):
+    begun = []
+
+    class Failing(Match):
+        def reset(self, *, seed=None, options=None):
+            begun.extend([seed] * (seed == 10**9))
+            is_due = seed > 1.5e9 if validation == "final" else seed == 10**9 and len(begun) == validation + 1
+            if is_due and os.path.exists("broken"):
+                raise fault
+            return super().reset(seed=seed)
+
+    # Rollouts of whole episodes, so that a resume drops none under way.
+    settings = SMALL | dict(steps=10, frames=400, eval_every=200, eval_spacing=0, workers=0)
+    whole = auxrl.train(Failing, **settings)
+    begun.clear()
+    Path("broken").touch()
+    with pytest.raises(fault):
+        auxrl.train(Failing, out="run", **settings)
+    os.remove("broken")
+    resumed = auxrl.train(Failing, resume="run")
+    assert curves(resumed)["frames"] == curves(whole)["frames"] and len(curves(resumed)["eval/return"]) == 3
+    if validation != 1:
+        assert weights(resumed) == weights(whole) and curves(resumed) == curves(whole)
+
+
+@pytest.mark.parametrize("aux", ["stpe:multiclass4", "step:binary"])
+def test_a_false_start_is_not_in_the_way_and_is_kept(aux):
+    with pytest.raises(auxrl.Error):
+        auxrl.train(Counter, aux=aux, out="run", **LONG)
+    Path("run/notes.txt").touch()
+    assert auxrl.train(Counter, aux="step:multiclass4", out="run", **LONG).summary["frames"] == 640
+    assert aux in Path("run/false-start/config.toml").read_text() and os.path.exists("run/notes.txt")
+    with pytest.raises(auxrl.Error, match="already holds a run"):
+        auxrl.train(Counter, aux="step:multiclass4", out="run", **LONG)

@@ -65,6 +65,18 @@ def test_the_examples_heads_learn(example):
     assert metrics["aux/moving_right/balanced_accuracy"] > 0.8 and metrics["aux/spin/r2"] > 0.3
 
 
+def test_the_stable_baselines3_example_is_saved_and_loaded():
+    example = runpy.run_path(str(EXAMPLES / "stable_baselines3_ppo.py"))
+    env = example["make_vec_env"]("CartPole-v1", 2, wrapper_class=example["Labelled"])
+    model = example["WithHeads"]("MlpPolicy", env, n_steps=32, device="cpu")
+    model.learn(128, callback=model.record).save("model")
+    loaded = example["WithHeads"].load("model", env)
+    torch.testing.assert_close(loaded.heads.state_dict(), model.heads.state_dict())
+    before = loaded.heads.heads[0].weight.clone()
+    loaded.learn(64, callback=loaded.record)
+    assert not torch.equal(loaded.heads.heads[0].weight, before)
+
+
 def test_the_example_environment_trains():
     train = runpy.run_path(str(EXAMPLES / "own_environment.py"))["train"]
     assert train().summary["confirmed_success"] >= 0.99

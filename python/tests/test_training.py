@@ -166,7 +166,8 @@ def test_seeds_fit_in_31_bits_and_training_misses_those_of_validation():
 
     auxrl.train(recorder("training"), eval_env=recorder("validation"), **SMALL)
     assert len(set(seeds["training"])) > 20 and max(seeds["training"]) < 10**9
-    assert seeds["validation"][-2:] == [10**9, 10**9 + 1]
+    # Before training and after it, and then a quarter of the 64 frames in final episodes of three steps.
+    assert seeds["validation"][-9:] == [10**9, 10**9 + 1] * 2 + list(range(1_500_010_000, 1_500_010_005))
 
 
 def test_endless_episodes_are_cut_and_is_success_is_believed(capfd):
@@ -178,3 +179,17 @@ def test_endless_episodes_are_cut_and_is_success_is_believed(capfd):
 def test_the_policy_never_sees_a_label():
     run = auxrl.train(lambda: Quiz(gym.spaces.Discrete(2), lambda *_: 0), aux="answer:binary", frames=5000, width=16)
     assert auxrl.evaluate(run, lambda: Quiz(gym.spaces.Discrete(2), lambda *_: 0))["return"] < 0.56
+
+
+def test_a_run_starts_with_a_measurement_and_ends_with_one_on_fresh_episodes():
+    def make():
+        return Quiz(gym.spaces.Discrete(2), lambda *_: 0)
+
+    runs = [auxrl.train(make, lr=0, width=4, frames=10_000, seed=seed) for seed in [1, 2]]
+    for seed, run in enumerate(runs, 1):
+        log = curves(run)
+        assert log["frames"][0] == 0
+        assert log["eval/return"][0] == pytest.approx(auxrl.evaluate(run, make, episodes=20, seed=10**9)["return"])
+        fresh = auxrl.evaluate(run, make, episodes=1000, seed=1_500_000_000 + 10_000 * seed)["return"]
+        assert (run.summary["final_episodes"], run.summary["return"]) == (1000, fresh)
+        assert log["final/return"] == [pytest.approx(fresh)]

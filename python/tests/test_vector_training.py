@@ -1,9 +1,11 @@
 """The user's own vector environment."""
 
+import functools
 import re
 import sys
 
 import auxrl
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
@@ -75,7 +77,8 @@ def test_our_levels_train_as_a_vector_environment():
     level = "BabyAI-GoToLocalS5N2-v0"
     env = auxrl.make_vec(level, 32, ["expert_action"])
     run = auxrl.train(env, eval_env=level, aux="expert_action:multiclass7", frames=10_000, eval_episodes=100)
-    assert run.summary["return"] == pytest.approx(auxrl.evaluate(run, level, episodes=100, seed=10**9)["return"])
+    native = auxrl.evaluate(run, level, episodes=100, seed=10**9)
+    assert run.summary["validation"]["return"] == pytest.approx(native["return"])
     assert np.mean(curves(run)["aux/expert_action/accuracy"]) > 0.6
 
 
@@ -89,3 +92,58 @@ def test_what_a_vector_environment_cannot_do_is_refused():
     ]:
         with pytest.raises(auxrl.Error, match=re.escape(cause)):
             auxrl.train(env, **keywords)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_a_list_of_infos_gives_the_same_labels(mode):
+    def train(wrap):
+        env = wrap(SyncVectorEnv([Counter] * 2, autoreset_mode=mode))
+        return curves(auxrl.train(env, eval_env=Counter, aux=AUX, steps=steps_of(mode), **STILL))
+
+    assert train(gym.wrappers.vector.DictInfoToList) == train(lambda env: env)
+
+
+@pytest.mark.parametrize("kind", [SyncVectorEnv, gym.vector.AsyncVectorEnv])
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_labels_are_not_cast_to_the_type_of_the_first_environments(kind, mode):
+    infos = [{"seen": True, "share": 0}, {"seen": None, "share": 0.5}]
+    env = kind([functools.partial(Counter, lambda _, info=info: info) for info in infos], autoreset_mode=mode)
+    aux = "seen:binary,seen:binary@next,share:continuous01"
+    log = curves(auxrl.train(env, eval_env=Counter, aux=aux, steps=steps_of(mode), **STILL))
+    assert log["aux/seen/prevalence"] == log["aux/seen@next/prevalence"] == [1]
+    assert log["aux/share/l2"][0] / (1 - log["aux/share/r2"][0]) == pytest.approx(0.25**2, rel=1e-3)
+    assert env.reset()[1]["seen"].dtype == bool
+    env.close()
+
+
+def test_a_rare_label_needs_no_none(capfd):
+    def make():
+        steps = iter(range(10**9))
+        return Counter(lambda _: {"found": True} if next(steps) > 15_000 else {})
+
+    run = auxrl.train(
+        SyncVectorEnv([make] * 2), eval_env=Counter, aux="found:binary@rare,lost:binary@rare", width=4, frames=32_000
+    )
+    assert set(curves(run)["aux/found/prevalence"]) == {1}
+    notes = capfd.readouterr().err
+    assert "`lost` never came" in notes and "`found` never came" not in notes
+
+
+def test_a_vector_environment_must_not_share_its_members():
+    one = Counter()
+    with pytest.raises(auxrl.Error, match="the same environment several times"):
+        auxrl.train(SyncVectorEnv([lambda: gym.wrappers.TimeLimit(one, 2)] * 2), eval_env=Counter)
+    env = SyncVectorEnv([lambda: one, Counter])
+    for eval_env in [one, gym.wrappers.vector.RecordEpisodeStatistics(env)]:
+        with pytest.raises(auxrl.Error, match="validation needs another"):
+            auxrl.train(env, eval_env=eval_env)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="EnvPool is built for Linux")
+def test_envpool_is_not_validated_on_its_training_streams():
+    import envpool
+
+    pools = [envpool.make_gymnasium("CartPole-v1", num_envs=8, seed=seed) for seed in [0, 1]]
+    assert np.array_equal(pools[0].reset()[0][1:], pools[1].reset()[0][:7])
+    with pytest.raises(auxrl.Error, match="replay 7 of training's streams.*seed=8"):
+        auxrl.train(pools[0], eval_env=pools[1])

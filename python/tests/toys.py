@@ -90,6 +90,36 @@ class Aim(gym.Env):
         return 0, -np.abs(np.subtract(action, self.targets[self.shown])).sum(), True, False, {}
 
 
+class Match(gym.Env):
+    """Each of ten steps shows one of four cues, through `show`, and naming it pays 1."""
+
+    action_space = spaces.Discrete(4)
+
+    def __init__(self, space=spaces.Box(0, 1, (4,)), show=lambda cue: np.eye(4, dtype=np.float32)[cue]):
+        self.observation_space, self.show = space, show
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.steps += 1
+        reward = float(action == self.cue)
+        return self.observe(), reward, self.steps == 10, False, {}
+
+    def observe(self):
+        self.cue = int(self.np_random.integers(4))
+        return self.show(self.cue)
+
+
+class Warehouse(Counter):
+    """Its size shows only after hundreds of steps."""
+
+    def __init__(self, size=5, seed=None, log_dir=None):
+        super().__init__(length=100 * size)
+
+
 def curves(run):
     with open(Path(run) / "log.csv") as log:
         rows = list(csv.DictReader(log))
@@ -104,7 +134,10 @@ gym.register("Counter-v0", Counter)
 gym.register("Broken-v0", lambda: Counter(info=lambda step: {"share": 1 / (60 - step)}, length=100))
 
 
+COMMAND = Path(sys.executable).with_name("auxrl")
+
+
 def command(arguments, status=0):
-    done = subprocess.run([Path(sys.executable).with_name("auxrl"), *arguments.split()], capture_output=True, text=True)
+    done = subprocess.run([COMMAND, *arguments.split()], capture_output=True, text=True)
     assert done.returncode == status, done.stderr
     return done.stderr if status else done.stdout

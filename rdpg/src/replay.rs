@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use auxrl_agent::TrainError;
 use auxrl_aux::{HeadSpecs, LabelBatch};
 use auxrl_core::seeds::Stream;
 use auxrl_core::{EnvSpec, ObservationSpace, Observations};
@@ -78,6 +79,21 @@ impl Replay {
     pub fn new(spec: &EnvSpec, heads: &HeadSpecs, config: &RdpgConfig) -> Self {
         let (tracks, capacity) = (vec![Track::default(); config.envs], config.replay_depth);
         Self { tracks, capacity, space: spec.observation, actions: spec.actions, specs: heads.clone() }
+    }
+
+    pub fn restore(&mut self, tracks: Vec<Track>) -> Result<(), TrainError> {
+        let (numbers, symbols) = Observations::widths(self.space);
+        let numbers = numbers + self.actions + self.specs.values();
+        let fits = |track: &Track| {
+            let held = track.count.min(self.capacity);
+            [track.marks.len(), track.numbers.len(), track.symbols.len()]
+                == [held, held * numbers, held * symbols]
+        };
+        if tracks.len() != self.tracks.len() || !tracks.iter().all(fits) {
+            return Err(TrainError::State("its replay is of another size".into()));
+        }
+        self.tracks = tracks;
+        Ok(())
     }
 
     pub fn add(&mut self, rollout: &Rollout) {

@@ -201,11 +201,13 @@ impl<N: Network> Algorithm for Rdpg<N> {
     fn restore(&mut self, state: RdpgState) -> Result<(), TrainError> {
         self.learner.networks.load(&state.weights)?;
         self.learner.targets.load(&state.targets)?;
+        let [of_actor, of_critic] = &state.optimizers;
+        of_actor.check(&state.weights).and(of_critic.check(&state.weights.part(CRITIC)))?;
         let RdpgConfig { share, envs, .. } = self.config;
         (self.updates, self.learner.optimizers, self.balancer) =
             (state.updates, state.optimizers, state.balancer);
-        (self.replay.tracks, self.reward_scale) =
-            (share.keep(state.replay, envs), state.reward_scale.kept(share, envs));
+        self.replay.restore(share.keep(state.replay, envs))?;
+        self.reward_scale = state.reward_scale.kept(share, envs);
         self.runner.restore(&mut share.keep(state.envs, envs).as_slice(), state.updates > 0)
     }
 }

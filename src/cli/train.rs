@@ -1,13 +1,16 @@
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use auxrl_agent::team::Ranks;
 use indicatif::HumanCount;
 
 use super::flags::Flags;
-use super::signals::stop_flag;
+use super::signals::{Stopped, stop_flag};
+use crate::cluster::is_one_of_several_tasks;
+use crate::source::StopRequest;
 use crate::{Algo, Config, Experiment, Layer, Measure};
 
 /// `train`, or `imitate`.
@@ -25,21 +28,41 @@ pub struct Train<const IMITATES: bool> {
 
 impl<const IMITATES: bool> Train<IMITATES> {
     pub fn run(self, out: &mut impl Write, ranks: Option<Arc<dyn Ranks>>) -> Result<()> {
+        self.train(out, ranks, stop_flag()?).map_err(|error| {
+            // A request to stop reaches a Python environment that is still being made as an exception.
+            if StopRequest::caused(&error) {
+                Stopped("stopped before training began".into()).into()
+            } else {
+                error
+            }
+        })
+    }
+
+    fn train(self, out: &mut impl Write, ranks: Option<Arc<dyn Ranks>>, stop: Arc<AtomicBool>) -> Result<()> {
         let settings = self.flags.settings.over_file(self.config.as_deref())?;
         let settings = if IMITATES { settings.under(Layer::of(&[("algo", "imitation")])) } else { settings };
         // A cluster is taken to have a rank for each core.
         let settings =
             if ranks.is_some() { Layer::of(&[("threads", "1")]).under(settings) } else { settings };
+        let is_own_run =
+            self.resume.is_some() || ["out", "seed"].iter().any(|key| settings.get(key).is_some());
+        ensure!(
+            ranks.is_some() || is_own_run || !is_one_of_several_tasks(),
+            "this is one of several tasks of `srun`, which would each train the same run; give each its own `--seed`, or \
+             join them with `srun --mpi=pmix` and a build with MPI"
+        );
         let stored =
             self.resume.as_ref().map(|directory| Config::of_resumed(directory, &settings)).transpose()?;
         let given = stored.clone().map_or_else(|| settings.clone().into_config(), Ok)?;
         if given.algo == Algo::Imitation {
             given.demos()?;
         }
-        let experiment = Experiment::level(&given.env)?.stop_on(stop_flag()?).across(ranks.clone());
+        let experiment = Experiment::level(&given.env)?.stop_on(stop).across(ranks.clone());
         let config = stored.map_or_else(|| experiment.config(settings), Ok)?;
         let summary = match self.resume {
-            _ if ranks.is_some_and(|ranks| ranks.rank() > 0) => return experiment.assist(&config),
+            _ if ranks.is_some_and(|ranks| ranks.rank() > 0) => {
+                return experiment.assist(&config, self.resume.as_deref());
+            }
             None => experiment.train(&config)?,
             Some(directory) => experiment.resume_with(&directory, config.clone())?,
         };
@@ -52,9 +75,13 @@ impl<const IMITATES: bool> Train<IMITATES> {
             (Some(target), None) => format!(" (the target of {target} was not confirmed)"),
             (None, None) => String::new(),
         };
+        let fresh = match summary.final_episodes {
+            0 => String::new(),
+            episodes => format!(" on {} fresh episodes", HumanCount(episodes)),
+        };
         Ok(writeln!(
             out,
-            "{title} {}{target} after {} frames in {:.1} s. The run is in {}",
+            "{title} {}{fresh}{target} after {} frames in {:.1} s. The run is in {}",
             config.score.text(value),
             HumanCount(summary.frames),
             summary.seconds,

@@ -1,217 +1,128 @@
-//! Groups runs into arms by their settings, and decides which runs and how many frames are compared.
+//! Lays runs out by arm and level, and leaves out those that cannot be compared.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, anyhow, ensure};
 use auxrl_core::names::suggest;
 
-use super::record::{Record, State};
-use super::{Level, Notes, frames_text};
-use crate::Config;
-use crate::config::describe;
-use crate::tasks::is_built_in;
-
-/// Keys that tell seeds and levels apart, or that only decide what is measured, when a run stops, and rounding.
-const NOT_OF_THE_ARM: [&str; 11] = [
-    "seed",
-    "env",
-    "shards",
-    "target_success",
-    "target_return",
-    "score",
-    "eval_episodes",
-    "eval_every",
-    "eval_spacing",
-    "log_every",
-    "checkpoint_every",
-];
-
-/// Keys, and their values as they would be typed.
-type Settings<'a> = Vec<(&'a str, String)>;
+use super::record::Record;
+use super::settings::{Arm, sort_into_arms};
+use super::{CompareOptions, Notes, environments};
+use crate::Measure;
 
 pub struct Group {
     pub name: String,
     /// Those in which the arms differ.
     pub settings: BTreeMap<String, String>,
-    /// For each level, in the order of their seeds.
+    /// For each level.
     pub runs: Vec<Vec<Record>>,
 }
 
-/// The baseline comes first: the arm of that name, or else the first run's.
+/// Where a run goes: its arm's place among the arms, and what else sets its group apart.
+type GroupKey = (usize, Option<String>);
+
+/// Gives the names of the levels, and the arms. The baseline comes first: the one named, or else the first run's.
 pub fn group(
     mut records: Vec<Record>,
-    baseline: Option<&str>,
+    options: &CompareOptions,
     notes: &mut Notes,
-) -> Result<(Vec<Level>, Vec<Group>)> {
-    records.retain(|record| {
-        let has_begun = record.reach() > 0.0;
-        if !has_begun {
-            notes.add("Left out, with no validation yet", record.path.display().to_string());
-        }
-        has_begun
-    });
+) -> Result<(Vec<String>, Vec<Group>)> {
+    environments::tell_apart(&mut records, options.task.as_deref());
+    let records = without_damaged(records, options.score, notes);
     ensure!(!records.is_empty(), "there is no run to compare yet{}", notes.after_an_error());
+    let (arms, places) = sort_into_arms(&records);
+    let variants_are_levels = has_variant_with_every_arm(&records, &places, arms.len());
+    let level_of = |record: &Record| match &record.environment.variant {
+        Some(variant) if variants_are_levels && !record.environment.is_of_task => {
+            format!("{} ({variant})", record.environment.level)
+        }
+        _ => record.environment.level.clone(),
+    };
     let mut levels: Vec<String> = Vec::new();
-    records.iter().for_each(|record| {
-        levels.extend((!levels.contains(&record.config.env)).then(|| record.config.env.clone()))
-    });
-    let mut groups = by_settings(records, &levels);
-    if let Some(name) = baseline {
-        let unknown = || {
-            anyhow!(
-                "there is no arm `{name}`; {}",
-                suggest(name, groups.iter().map(|group| group.name.as_str()))
-            )
-        };
-        let first = groups.iter().position(|group| group.name == name).ok_or_else(unknown)?;
+    for level in records.iter().map(level_of) {
+        levels.extend((!levels.contains(&level)).then_some(level));
+    }
+    let mut keys: Vec<GroupKey> = Vec::new();
+    let mut groups: Vec<Group> = Vec::new();
+    for (record, place) in records.into_iter().zip(places) {
+        let is_in_level = variants_are_levels && !record.environment.is_of_task;
+        let key = (place, record.environment.variant.clone().filter(|_| !is_in_level));
+        let index = keys.iter().take_while(|known| **known != key).count();
+        if index == keys.len() {
+            let Arm { name, settings } = arms[place].clone();
+            let name = key.1.as_ref().map_or(name.clone(), |variant| format!("{name} on {variant}"));
+            let runs = levels.iter().map(|_| Vec::new()).collect();
+            groups.push(Group { name: name.replace(char::is_control, " "), settings, runs });
+            keys.push(key);
+        }
+        let name = level_of(&record);
+        groups[index].runs[levels.iter().take_while(|level| **level != name).count()].push(record);
+    }
+    if let Some(name) = &options.baseline {
+        let names = groups.iter().map(|group| group.name.as_str());
+        let unknown = || anyhow!("there is no arm `{name}`; {}", suggest(name, names.clone()));
+        let first = names.clone().position(|own| own == name).ok_or_else(unknown)?;
         groups[..=first].rotate_right(1);
     }
-    let mut kept = Vec::new();
-    for (index, name) in levels.into_iter().enumerate().rev() {
-        let lacking: Vec<&str> = groups
-            .iter()
-            .filter(|group| group.runs[index].is_empty())
-            .map(|group| group.name.as_str())
-            .collect();
-        if lacking.is_empty() {
-            kept.insert(0, Level { frames: settle(&mut groups, index, &name, notes), name });
-        } else {
-            notes.add(
-                "Left out, as not every arm has a run on it",
-                format!("{name} (none of {})", lacking.join("; ")),
-            );
+    for index in (0..levels.len()).rev() {
+        let lacking = groups.iter().filter(|group| group.runs[index].is_empty());
+        let lacking: Vec<&str> = lacking.map(|group| group.name.as_str()).collect();
+        if !lacking.is_empty() {
+            let which = format!("{} (none of {})", levels.remove(index), lacking.join("; "));
+            notes.add("Left out, as not every arm has a run on it", which);
             groups.iter_mut().for_each(|group| drop(group.runs.remove(index)));
         }
     }
-    ensure!(!kept.is_empty(), "no level has runs of every arm{}", notes.after_an_error());
-    Ok((kept, groups))
+    ensure!(
+        !levels.is_empty(),
+        "no level has runs of every arm. If the environments are meant as arms of one task, add `--task NAME`{}",
+        notes.after_an_error()
+    );
+    Ok((levels, groups))
 }
 
-fn by_settings(records: Vec<Record>, levels: &[String]) -> Vec<Group> {
-    let keys = Config::deciding_keys().filter(|key| !NOT_OF_THE_ARM.contains(key));
-    let tables: Vec<Settings> = records.iter().map(|record| settings(&record.config, keys.clone())).collect();
-    let level_of = |record: &Record| levels.iter().position(|level| *level == record.config.env).unwrap_or(0);
-    // Some defaults depend on the level, so a key counts only if it varies among runs that could be one arm's.
-    let varying = |scope: fn(&Record) -> Option<&String>| -> BTreeSet<&str> {
-        let mut firsts = BTreeMap::new();
-        let differences = records.iter().zip(&tables).flat_map(|(record, table)| {
-            let algo = record.config.algo;
-            let of_algos = firsts.entry((&record.config.env, scope(record))).or_insert_with(BTreeMap::new);
-            let (first, algos) = (*of_algos.entry(algo).or_insert(table), of_algos.len());
-            let differing = table.iter().zip(first).filter(|(own, first)| own != first).map(|(own, _)| own.0);
-            // Each algorithm has its own defaults, which are no difference worth naming. Its heads are.
-            differing.chain(["aux", "algo"].into_iter().filter(move |_| algos > 1))
-        });
-        differences.collect()
-    };
-    let (splitting, shown) = (varying(|record| record.arm.as_ref().map(|arm| &arm.1)), varying(|_| None));
-    let mut identities: Vec<(Option<String>, Settings)> = Vec::new();
-    let mut groups: Vec<Group> = Vec::new();
-    for (record, table) in records.into_iter().zip(&tables) {
-        let only = |keys: &BTreeSet<&str>| {
-            table.iter().filter(|(key, _)| keys.contains(key)).cloned().collect::<Vec<_>>()
-        };
-        let arm = record.arm.as_ref().map(|arm| arm.1.clone());
-        let identity = (arm.clone(), only(if arm.is_some() { &splitting } else { &shown }));
-        let index = identities.iter().position(|known| *known == identity).unwrap_or_else(|| {
-            let settings = only(&shown).into_iter().map(|(key, text)| (key.into(), text)).collect();
-            let heads = table.iter().find(|(key, _)| *key == "aux").map_or("", |(_, heads)| heads);
-            let name = arm.unwrap_or_else(|| describe("aux", heads));
-            groups.push(Group { name, settings, runs: levels.iter().map(|_| Vec::new()).collect() });
-            identities.push(identity);
-            groups.len() - 1
-        });
-        groups[index].runs[level_of(&record)].push(record);
+/// Environments that share a name are levels of their own if the arms can be compared on one of them. Otherwise the
+/// environment is all that some arms differ in, and it goes into their names.
+fn has_variant_with_every_arm(records: &[Record], places: &[usize], arms: usize) -> bool {
+    let mut arms_by_variant: BTreeMap<_, BTreeSet<usize>> = BTreeMap::new();
+    for (Record { environment, .. }, &place) in records.iter().zip(places) {
+        arms_by_variant.entry((&environment.level, &environment.variant)).or_default().insert(place);
     }
-    // Arms of one name are told apart by the settings in which they differ.
-    let names: Vec<String> = groups.iter().map(|group| group.name.clone()).collect();
-    for (group, (name, (_, own))) in groups.iter_mut().zip(names.iter().zip(&identities)) {
-        let namesakes = identities
-            .iter()
-            .zip(&names)
-            .filter(|(_, other)| *other == name)
-            .map(|((_, settings), _)| settings);
-        let differing =
-            own.iter().filter(|setting| namesakes.clone().any(|settings| !settings.contains(setting)));
-        group.name =
-            differing.fold(name.clone(), |name, (key, text)| format!("{name} {}", describe(key, text)));
-        group.name = group.name.replace(char::is_control, " ");
-    }
-    groups
+    let has_levels = records.iter().any(|record| record.environment.level != records[0].environment.level);
+    (arms > 1 || has_levels) && arms_by_variant.values().any(|own| own.len() == arms)
 }
 
-/// One text for all the ways to type a head. Only the names of users' own labels can differ by their case.
-fn plain_head(typed: &str, env: &str) -> String {
-    let typed = typed.replace(char::is_whitespace, "");
-    let (name, rest) = typed.split_at(typed.find([':', '@', '=']).unwrap_or(typed.len()));
-    let (folded, rest) = (name.to_lowercase(), rest.to_lowercase());
-    let name = if folded != name && is_built_in(env) { &folded } else { name };
-    let (target, weight) = rest.split_once('=').unwrap_or((&rest, "1"));
-    let mut parts: Vec<&str> = target.split('@').collect();
-    parts[1..].sort_by_key(|&mark| (mark != "next", mark));
-    let weight = weight.parse::<f32>().map_or(weight.into(), |number| number.to_string());
-    format!("{name}{}{}", parts.join("@"), if weight == "1" { String::new() } else { format!("={weight}") })
+/// The measure that the runs of one level are judged by: the return, if any of them says so.
+pub fn measure_of<'a>(mut runs: impl Iterator<Item = &'a Record>) -> Measure {
+    if runs.any(|run| run.config.score == Measure::Return) { Measure::Return } else { Measure::Success }
 }
 
-fn settings<'a>(config: &Config, keys: impl Iterator<Item = &'a str>) -> Settings<'a> {
-    let heads = config.aux.split(',').map(|head| plain_head(head, &config.env));
-    let mut heads: Vec<String> = heads.filter(|head| !head.is_empty()).collect();
-    heads.sort();
-    let table = Config { aux: heads.join(","), ..config.clone() }.to_table();
-    keys.map(|key| (key, Config::text_in(&table, key))).collect()
+fn without_damaged(mut records: Vec<Record>, score: Option<Measure>, notes: &mut Notes) -> Vec<Record> {
+    let levels: BTreeSet<String> = records.iter().map(|record| record.environment.level.clone()).collect();
+    for level in levels {
+        let runs = records.iter().filter(|record| record.environment.level == level);
+        let measure = score.unwrap_or(measure_of(runs.clone()));
+        let mut frames: Vec<f64> =
+            runs.flat_map(|run| &run.validations(measure).0).map(|point| point.0).collect();
+        frames.sort_unstable_by(f64::total_cmp);
+        frames.dedup();
+        records
+            .retain(|record| record.environment.level != level || is_whole(record, measure, &frames, notes));
+    }
+    records
 }
 
-/// Keeps the runs of a level that can be compared, and gives the frames over which they are: the shortest
-/// budget or, where an arm has only unfinished runs, as far as all of those have come.
-fn settle(groups: &mut [Group], level: usize, name: &str, notes: &mut Notes) -> f64 {
-    let reach = |group: &Group| {
-        let (runs, reaches) = (&group.runs[level], group.runs[level].iter().map(Record::reach));
-        match runs.iter().all(|run| run.state == State::Unfinished) {
-            true => reaches.fold(f64::MAX, f64::min),
-            false => reaches.fold(0.0, f64::max),
-        }
-    };
-    let horizon = groups.iter().map(reach).fold(f64::MAX, f64::min);
-    let mut schedules = BTreeSet::new();
-    for runs in groups.iter_mut().map(|group| &mut group.runs[level]) {
-        runs.sort_by(|a, b| a.config.seed.cmp(&b.config.seed).then(b.reach().total_cmp(&a.reach())));
-        let mut last_seed = None;
-        runs.retain(|run| {
-            let (path, at) = (run.path.display(), frames_text(run.last_frames()));
-            if last_seed.replace(run.config.seed) == Some(run.config.seed) {
-                notes.add("Left out, as another run of its arm has the same seed", path.to_string());
-                return false;
-            }
-            match &run.state {
-                _ if run.reach() < horizon => {
-                    notes.add("Left out, unfinished", format!("{path} (at {at} frames)"))
-                }
-                State::Unfinished => notes
-                    .add("Unfinished, and compared as far as the others", format!("{path} (at {at} frames)")),
-                State::Failed(error) => notes.add(
-                    "Failed, and counted at its last validation from then on",
-                    format!("{path} ({error})"),
-                ),
-                State::Finished if run.last_frames() < horizon => notes.add(
-                    "Stopped at its target, and counted at its last validation from then on",
-                    format!("{path} (at {at} frames)"),
-                ),
-                // Budgets are rounded up to whole updates, which is no difference worth a note.
-                State::Finished if run.reach() > 1.01 * horizon => notes.add(
-                    &format!("Longer than the {} frames compared on {name}", frames_text(horizon)),
-                    format!("{path} ({at})"),
-                ),
-                State::Finished => {}
-            }
-            schedules.insert((run.config.eval_every, run.config.eval_spacing.to_bits()));
-            run.reach() >= horizon
-        });
+fn is_whole(record: &Record, measure: Measure, frames: &[f64], notes: &mut Notes) -> bool {
+    let path = record.path.display();
+    if record.is_unfinished() && record.last_frames() == 0.0 {
+        notes.add("Left out, with no validation of a trained policy yet", path.to_string());
+        return false;
     }
-    if schedules.len() > 1 {
-        notes.add(
-            "Validated at different intervals, which lowers the area of the coarser curves",
-            name.into(),
-        );
+    let checked = record.check(measure, frames);
+    match &checked {
+        Err(damage) => notes.add("Left out, damaged", format!("{path} ({damage})")),
+        Ok(()) if record.is_torn => notes.add("The torn last line of the log was ignored", path.to_string()),
+        Ok(()) => {}
     }
-    horizon
+    checked.is_ok()
 }

@@ -13,8 +13,11 @@ impl Curve {
         }
     }
 
-    /// The mean height from one number of frames to a larger one.
+    /// The mean height from one number of frames to another that is no smaller.
     pub fn mean_between(&self, from: f64, to: f64) -> f64 {
+        if from == to {
+            return self.at(to);
+        }
         let inner = self.0.iter().copied().filter(|point| from < point.0 && point.0 < to);
         let (mut area, mut before) = (0.0, (from, self.at(from)));
         for point in inner.chain([(to, self.at(to))]) {

@@ -118,37 +118,76 @@ pub fn bootstrap<const N: usize>(
     Estimate { value: statistic(samples), low: quantile(&values, 0.025), high: quantile(&values, 0.975) }
 }
 
-/// The two-sided p-value of the difference in means, from dealing each level's runs between the two arms anew.
-pub fn permutation_test(arm: &Strata, baseline: &Strata) -> f64 {
-    // On a level, the difference is a constant plus the sum of the arm's values times this scale.
-    let scaled = |(arm, baseline): (&Vec<f64>, &Vec<f64>)| {
-        let scale = 1.0 / arm.len() as f64 + 1.0 / baseline.len() as f64;
-        (arm.iter().chain(baseline).map(|value| value * scale).collect::<Vec<_>>(), arm.len())
-    };
-    let mut levels: Vec<(Vec<f64>, usize)> = arm.iter().zip(baseline).map(scaled).collect();
-    let observed: f64 = levels.iter().flat_map(|(values, count)| &values[..*count]).sum();
-    let tie = 1e-12 * levels.iter().flat_map(|(values, _)| values).map(|value| value.abs()).sum::<f64>();
-    let ways = |(values, count): &(Vec<f64>, usize)| {
-        (0..*count).map(|k| (values.len() - k) as f64 / (k + 1) as f64).product::<f64>()
-    };
-    let sums: Vec<f64> = if levels.iter().map(ways).product::<f64>() <= MAX_EXACT {
-        levels.iter().fold(vec![0.0], |sums, (values, count)| {
-            let own = subset_sums(values, *count);
-            sums.iter().flat_map(|sum| own.iter().map(move |own| sum + own)).collect()
-        })
-    } else {
-        let mut stream = seeds::stream(0, "permutation", &[]);
-        let draw = |_| {
-            levels
-                .iter_mut()
-                .flat_map(|(values, count)| &*values.partial_shuffle(&mut stream, *count).0)
-                .sum()
+/// The ways to deal each level's runs between two arms anew. Each is a sum that rises with the difference in means.
+struct Deals {
+    sums: Vec<f64>,
+    /// That of the arms as they are, which is among the others.
+    observed: f64,
+    /// Sums that are closer than this differ only by rounding.
+    tie: f64,
+}
+
+impl Deals {
+    /// The deals depend only on how many runs there are.
+    fn of(arm: &Strata, baseline: &Strata) -> Self {
+        // On a level, the difference is a constant plus the sum of the arm's values times this scale.
+        let scaled = |(arm, baseline): (&Vec<f64>, &Vec<f64>)| {
+            let scale = 1.0 / arm.len() as f64 + 1.0 / baseline.len() as f64;
+            (arm.iter().chain(baseline).map(|value| value * scale).collect::<Vec<_>>(), arm.len())
         };
-        (0..DRAWS).map(draw).chain([observed]).collect()
-    };
+        let mut levels: Vec<(Vec<f64>, usize)> = arm.iter().zip(baseline).map(scaled).collect();
+        let observed: f64 = levels.iter().flat_map(|(values, count)| &values[..*count]).sum();
+        let tie = 1e-12 * levels.iter().flat_map(|(values, _)| values).map(|value| value.abs()).sum::<f64>();
+        let ways = |(values, count): &(Vec<f64>, usize)| {
+            (0..*count).map(|k| (values.len() - k) as f64 / (k + 1) as f64).product::<f64>()
+        };
+        let sums = if levels.iter().map(ways).product::<f64>() <= MAX_EXACT {
+            levels.iter().fold(vec![0.0], |sums, (values, count)| {
+                let own = subset_sums(values, *count);
+                sums.iter().flat_map(|sum| own.iter().map(move |own| sum + own)).collect()
+            })
+        } else {
+            let mut stream = seeds::stream(0, "permutation", &[]);
+            let draw = |_| {
+                levels
+                    .iter_mut()
+                    .flat_map(|(values, count)| &*values.partial_shuffle(&mut stream, *count).0)
+                    .sum()
+            };
+            (0..DRAWS).map(draw).chain([observed]).collect()
+        };
+        Self { sums, observed, tie }
+    }
+}
+
+/// The two-sided p-value of the difference in means.
+pub fn permutation_test(arm: &Strata, baseline: &Strata) -> f64 {
+    let Deals { sums, observed, tie } = Deals::of(arm, baseline);
     let below = sums.iter().filter(|&&sum| sum <= observed + tie).count();
     let above = sums.iter().filter(|&&sum| sum >= observed - tie).count();
     (2.0 * below.min(above) as f64 / sums.len() as f64).min(1.0)
+}
+
+/// The difference in means. Its interval is of the shifts of the arm that [`permutation_test`] does not reject, so it
+/// leaves out 0 just when that test is significant. With very few runs it is infinite.
+pub fn mean_difference(arm: &Strata, baseline: &Strata) -> Estimate {
+    let filled =
+        |sample: &Strata, value: f64| sample.iter().map(|values| vec![value; values.len()]).collect();
+    let deals = Deals::of(arm, baseline);
+    // Taking a shift off the arm takes that shift times these off the sums.
+    let slopes = Deals::of(&filled(arm, 1.0), &filled(baseline, 0.0));
+    let moving =
+        deals.sums.iter().zip(&slopes.sums).filter(|(_, slope)| **slope < slopes.observed - slopes.tie);
+    let crossing = |(sum, slope)| (deals.observed - sum) / (slopes.observed - slope);
+    let mut crossings: Vec<f64> = moving.map(crossing).collect();
+    crossings.sort_unstable_by(f64::total_cmp);
+    let tail = (deals.sums.len() as f64 * SIGNIFICANCE / 2.0) as usize;
+    let rank = tail.checked_sub(deals.sums.len() - crossings.len());
+    Estimate {
+        value: mean(arm) - mean(baseline),
+        low: rank.map_or(f64::NEG_INFINITY, |rank| crossings[rank]),
+        high: rank.map_or(f64::INFINITY, |rank| crossings[crossings.len() - 1 - rank]),
+    }
 }
 
 /// The sum of each choice of `count` of the values.
@@ -180,7 +219,7 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
     adjusted
 }
 
-pub fn fewest_seeds(sample: &Strata) -> usize {
+fn fewest_seeds(sample: &Strata) -> usize {
     sample.iter().map(Vec::len).min().unwrap_or(0)
 }
 
@@ -195,11 +234,10 @@ pub fn judge(baseline: &Strata, arms: &[Strata]) -> Vec<Test> {
     let mut adjusted = holm(&tested).into_iter();
     let test = |(arm, p): (&Strata, f64)| {
         let adjusted_p = has_enough(arm).then(|| adjusted.next()).flatten();
-        let gains = [mean(arm) - mean(baseline), interquartile_mean(arm) - interquartile_mean(baseline)];
-        let verdict = adjusted_p.map(|p| match gains {
-            [gain, typical] if p <= SIGNIFICANCE && gain > 0.0 && typical >= 0.0 => Verdict::Helps,
-            [gain, typical] if p <= SIGNIFICANCE && gain < 0.0 && typical <= 0.0 => Verdict::Hurts,
-            _ => Verdict::Unclear,
+        let verdict = adjusted_p.map(|p| match p <= SIGNIFICANCE {
+            true if mean(arm) > mean(baseline) => Verdict::Helps,
+            true => Verdict::Hurts,
+            false => Verdict::Unclear,
         });
         Test { p, adjusted_p, verdict }
     };

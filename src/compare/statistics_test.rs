@@ -89,3 +89,24 @@ fn four_seeds_get_no_verdict_and_do_not_count_in_the_correction() {
     assert_eq!([tests[0].verdict, tests[1].verdict], [None, Some(Verdict::Hurts)]);
     assert_eq!(tests[1].adjusted_p, Some(2.0 / 252.0));
 }
+
+#[test]
+fn the_interval_of_a_difference_ends_where_the_test_starts_to_reject() {
+    let mut stream = seeds::stream(0, "intervals", &[]);
+    for sizes in [&[[5, 5]][..], &[[7, 4]], &[[5, 5], [6, 5]], &[[20, 20]], &[[5, 6]; 3]] {
+        let [arm, baseline]: [Strata; 2] = [0, 1].map(|side| {
+            sizes.iter().map(|size| (0..size[side]).map(|_| stream.random()).collect()).collect()
+        });
+        let p_at = |shift: f64| {
+            let shifted =
+                arm.iter().map(|values| values.iter().map(|value| value - shift).collect()).collect();
+            permutation_test(&shifted, &baseline)
+        };
+        let Estimate { value, low, high } = mean_difference(&arm, &baseline);
+        let is_rejected = [low - 1e-7, low + 1e-7, value, high - 1e-7, high + 1e-7]
+            .map(|shift| p_at(shift) <= SIGNIFICANCE);
+        assert_eq!(is_rejected, [true, false, false, false, true], "{sizes:?}");
+    }
+    // Three runs against three have 20 deals, of which none is in a tail of 2.5%.
+    assert_eq!(mean_difference(&vec![vec![1.0; 3]], &vec![vec![0.0; 3]]).low, f64::NEG_INFINITY);
+}

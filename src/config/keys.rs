@@ -8,7 +8,7 @@ use auxrl_core::names::suggest;
 use auxrl_nn::{CoreKind, MissionKind, Precision};
 
 use super::setting::Setting;
-use super::{Algo, MAX_EPISODES, MAX_THREADS, check_range};
+use super::{Algo, MAX_EPISODES, MAX_THREADS, TimeLimit, check_range};
 use crate::{DeviceKind, Measure};
 
 const MAX_FRAMES: u64 = 1_000_000_000_000_000;
@@ -80,9 +80,13 @@ settings! {
     /// The level, or several separated by commas for one policy; `auxrl envs` lists them. With the Python package,
     /// gym:ID or gym:MODULE:ID is a Gymnasium environment, which has defaults of its own
     env: String = String::new();
+    /// What `compare` and the run's folder call the environment. By default, its id or its class
+    env_name: Option<String> = None;
+    /// Runs of one task are compared as its arms, even where their environments differ
+    task: Option<String> = None;
     /// PPO; recurrent deterministic policy gradient; or imitation. The last two have defaults of their own
     algo: Algo = Algo::Ppo;
-    /// Heads, separated by commas, each NAME[:KIND][@next][@detached][@shuffled][=WEIGHT]; `auxrl labels` lists
+    /// Heads, separated by commas, each NAME[:KIND][@next][@detached][@shuffled][@rare][=WEIGHT]; `auxrl labels` lists
     /// the names. A weight is a number, a schedule such as 1..0, or auto
     aux: String = String::new();
     /// Further levels to train on, such as easier ones, separated by commas. They are not validated
@@ -111,6 +115,15 @@ settings! {
     threads: Option<usize> = None, 1..=MAX_THREADS;
     /// The processes that step Python environments; 0 steps them in this one. By default, as many as pay
     workers: Option<usize> = None, 0..=MAX_THREADS;
+
+    /// How parts of a Python environment's observation are read, separated by commas, each [KEY.KEY=]READING[:unscaled].
+    /// A reading is vector, flags, channels_first or channels_last. By default, as the run prints at its start
+    observation: Option<String> = None => Ppo | Rdpg;
+    /// LOW..HIGH: the range that a Python environment's continuous actions keep to, within their own bounds
+    action_range: Option<String> = None => Ppo | Rdpg;
+    /// Whether a Python environment's truncated episodes are bootstrapped, or taken as terminated. By default the first,
+    /// other than on Minigrid's own levels
+    time_limit: Option<TimeLimit> = None => Ppo | Rdpg;
 
     /// The recurrent core
     core: CoreKind = CoreKind::MinGru;

@@ -6,6 +6,7 @@ mod layers;
 mod setting;
 
 use std::ops::{Range, RangeInclusive};
+use std::path::Path;
 
 pub use algorithms::Algo;
 use anyhow::{Result, ensure};
@@ -26,6 +27,19 @@ pub const MAX_THREADS: usize = 1024;
 /// What replay holds by default, unless those observations would take more than [`REPLAY_BYTES`].
 pub const REPLAY_FRAMES: usize = 1_000_000;
 pub const REPLAY_BYTES: usize = 1_000_000_000;
+
+/// The keys that name what a run reads from elsewhere.
+pub(crate) const INPUT_KEYS: [&str; 3] = ["demos", "init", "normalizers"];
+
+/// What it means when a time limit truncates an episode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TimeLimit {
+    /// The task would have gone on, so the last observation has a value.
+    Bootstrap,
+    /// No reward exists past the limit.
+    Terminal,
+}
 
 pub(crate) fn check_range<T: PartialOrd + std::fmt::Debug>(
     key: &str,
@@ -63,6 +77,30 @@ impl Config {
     /// In frames, rounded up to whole updates.
     pub(crate) fn budget(&self) -> u64 {
         self.frames.unwrap_or_default().next_multiple_of(self.frames_per_update())
+    }
+
+    pub(crate) fn cores(&self) -> usize {
+        self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, Into::into))
+    }
+
+    /// The paths of the [`INPUT_KEYS`], in their order.
+    pub(crate) fn inputs(&self) -> [Option<&Path>; 3] {
+        [&self.demos, &self.init, &self.normalizers].map(Option::as_deref)
+    }
+
+    /// With the inputs of `other` in place of those that both have, as when they are the same files but have moved.
+    pub(crate) fn with_inputs_of(&self, other: &Self) -> Self {
+        Self {
+            demos: self.demos.as_ref().and(other.demos.as_ref()).or(self.demos.as_ref()).cloned(),
+            init: self.init.as_ref().and(other.init.as_ref()).or(self.init.as_ref()).cloned(),
+            normalizers: self
+                .normalizers
+                .as_ref()
+                .and(other.normalizers.as_ref())
+                .or(self.normalizers.as_ref())
+                .cloned(),
+            ..self.clone()
+        }
     }
 
     /// Whether what comes `every` so many frames is due after a turn over these. Imitation does it all each epoch.

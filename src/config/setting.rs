@@ -7,7 +7,7 @@ use auxrl_agent::Optimizer;
 use auxrl_nn::{CoreKind, MissionKind, Precision};
 use toml::Value;
 
-use crate::{Algo, DeviceKind, Measure};
+use crate::{Algo, DeviceKind, Measure, TimeLimit};
 
 pub trait Setting: Sized {
     /// The placeholder in `--help`.
@@ -146,6 +146,7 @@ choice!(DeviceKind, "cpu|libtorch|cuda", Cpu "cpu" Libtorch "libtorch" Cuda "cud
 choice!(MissionKind, "ordered|bag|phrases", Ordered "ordered" Bag "bag" Phrases "phrases");
 choice!(Optimizer, "adam|muon", Adam "adam" Muon "muon");
 choice!(Measure, "success|return", Success "success" Return "return");
+choice!(TimeLimit, "bootstrap|terminal", Bootstrap "bootstrap" Terminal "terminal");
 choice!(Precision, "auto|f32", Auto "auto" F32 "f32");
 
 #[test]

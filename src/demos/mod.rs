@@ -28,6 +28,16 @@ pub struct Info {
     labels: BTreeMap<String, LabelInfo>,
     /// Where missions are those of the built-in levels, the word of each number.
     words: Vec<String>,
+    /// For a hosted environment, how its spaces were read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    spaces: Option<serde_json::Value>,
+}
+
+impl Info {
+    /// A file that has none was recorded by the rules of the first format of `spaces.json`.
+    pub fn spaces(self) -> serde_json::Value {
+        self.spaces.unwrap_or(serde_json::json!({"format": 1}))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,14 +77,26 @@ fn label_shape(kind: Kind) -> Vec<usize> {
 }
 
 /// Never replaces a file.
-pub fn write(path: &Path, demos: &Demonstrations, env: &str, source: &str) -> Result<()> {
+pub fn write(
+    path: &Path,
+    demos: &Demonstrations,
+    env: &str,
+    source: &str,
+    spaces: Option<serde_json::Value>,
+) -> Result<()> {
     let labels = demos.labels.iter().map(|Label { spec, .. }| {
         (spec.name.clone(), LabelInfo { kind: spec.kind.to_string(), outcome: spec.outcome })
     });
     let is_grid = demos.spec.observation == ObservationSpace::Symbolic(auxrl_envs::SPACE);
     let words = [""].iter().chain(auxrl_envs::WORDS).filter(|_| is_grid).map(|&word| word.into()).collect();
-    let info =
-        Info { format: FORMAT, env: env.into(), source: source.into(), labels: labels.collect(), words };
+    let info = Info {
+        format: FORMAT,
+        env: env.into(),
+        source: source.into(),
+        labels: labels.collect(),
+        words,
+        spaces,
+    };
     let lengths: Vec<usize> =
         (0..demos.episodes()).map(|episode| demos.frames(episode..episode + 1).len()).collect();
     create_atomically(path, |file| {

@@ -24,11 +24,8 @@ use crate::pool::pool;
 use crate::progress::note;
 use crate::run::{CONFIG, RunDirectory, Totals};
 use crate::source::SPACES;
-use crate::training::Training;
-use crate::{Algo, Config, DeviceKind, Summary};
-
-/// The frames in which a key of a hosted environment must arrive, before it is taken for a misspelling.
-const PATIENCE: u64 = 20_000;
+use crate::training::{PATIENCE, Training};
+use crate::{Algo, Config, DeviceKind, Summary, identity};
 
 /// One launch of a run.
 pub(super) struct Launch<'a> {
@@ -67,6 +64,16 @@ impl<N: Network> Experiment<'_, N> {
                 self.spread(build, directory, launch)
             }
         }
+    }
+
+    /// How the spaces of a hosted environment are read, a line for each part.
+    pub(super) fn explain(&self) -> Vec<String> {
+        self.tasks
+            .hosted
+            .iter()
+            .flat_map(|hosted| hosted.source.explain())
+            .map(|line| format!("  {line}"))
+            .collect()
     }
 
     fn threads_of_learner(&self, config: &Config) -> usize {
@@ -114,7 +121,7 @@ impl<N: Network> Experiment<'_, N> {
     fn open(&self, config: &Config, envs: Range<usize>, labels: &[&str]) -> Result<(Box<dyn VecEnv>, usize)> {
         if let Some(hosted) = &self.tasks.hosted {
             return Ok((
-                hosted.source.open(&config.request(envs.len(), labels))?,
+                hosted.source.open(&hosted.request(config, envs.len(), labels))?,
                 config.budget().min(PATIENCE) as usize,
             ));
         }
@@ -150,7 +157,9 @@ impl<N: Network> Experiment<'_, N> {
         launch: Launch,
     ) -> Result<Summary> {
         let Launch { config, clock, .. } = launch;
-        let totals = match resumed.as_ref().map(RunDirectory::read_checkpoint).transpose()?.flatten() {
+        let checkpoint = resumed.as_ref().map(RunDirectory::read_checkpoint).transpose()?.flatten();
+        let identity = checkpoint.is_none().then(|| self.tasks.identity()).transpose()?;
+        let totals = match checkpoint {
             None => initialize(&mut trainer, &config).map(|()| Totals::default())?,
             Some(checkpoint) => {
                 let saved = Config::from_toml(&checkpoint.config)?;
@@ -179,7 +188,10 @@ impl<N: Network> Experiment<'_, N> {
                 (format!("Training on {} in {}", config.env, directory.path().display()), directory)
             }
         };
-        if let Some(hosted) = &self.tasks.hosted {
+        if let Some(identity) = identity.filter(|identity| !identity.0.is_empty()) {
+            directory.write(identity::NAME, identity.to_json()?.as_bytes())?;
+        }
+        if let Some(hosted) = self.tasks.hosted.as_ref().filter(|_| !directory.path().join(SPACES).exists()) {
             directory.write(SPACES, format!("{:#}\n", hosted.source.spaces()).as_bytes())?;
         }
         let (tasks, member, lineup) = (&self.tasks, self.member, Lineup::new(&self.tasks, &config)?);
@@ -198,6 +210,7 @@ impl<N: Network> Experiment<'_, N> {
         };
         if member.is_none() {
             note(&opening);
+            self.explain().iter().for_each(|line| note(line));
         }
         in_pool(whole, || training.run(&self.stop))
     }
@@ -214,6 +227,7 @@ fn default_name(config: &Config, heads: &HeadSpecs) -> String {
         1 => config.env.clone(),
         count => format!("{count}-levels"),
     };
+    let levels = config.env_name.as_ref().unwrap_or(&levels);
     let algo = if config.algo == Algo::Ppo { String::new() } else { format!("_{}", config.text_of("algo")) };
     format!("{levels}{algo}_{heads}_seed{}", config.seed)
 }

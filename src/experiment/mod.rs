@@ -1,5 +1,6 @@
 //! The library's front door: an environment and a network, to train, resume or evaluate.
 
+mod fitting;
 mod launch;
 mod probe;
 mod recording;
@@ -16,7 +17,6 @@ use auxrl_agent::{Agent, EXPERT_LABEL, Player, in_pool};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::seeds::{self, Stream};
 use auxrl_core::{Env, EnvSpec, Observations};
-use auxrl_envs::Action;
 use auxrl_nn::{Network, StandardNetwork};
 use launch::Launch;
 pub use probe::{Probe, ProbedHead};
@@ -101,9 +101,10 @@ impl<'a, N: Network> Experiment<'a, N> {
     }
 
     /// On a rank other than 0, does its part of the run with these settings.
-    pub(crate) fn assist(&self, config: &Config) -> Result<()> {
-        self.launch(Launch { config: self.complete(config)?.0, resumed: None, clock: Instant::now() })
-            .map(drop)
+    pub(crate) fn assist(&self, config: &Config, resumed: Option<&Path>) -> Result<()> {
+        let fitted = resumed.map_or_else(|| self.for_new_run(config), |run| self.for_stored_run(run))?;
+        let (config, _) = fitted.fill_in(config)?;
+        fitted.launch(Launch { config, resumed: None, clock: Instant::now() }).map(drop)
     }
 
     pub(crate) fn in_sweep(self, member: Member<'a>) -> Self {
@@ -129,6 +130,15 @@ impl<'a, N: Network> Experiment<'a, N> {
     /// Checks the settings, and fills in those whose defaults depend on others or on the environment. Also gives
     /// how many such runs fit in memory at once.
     pub(crate) fn complete(&self, config: &Config) -> Result<(Config, usize)> {
+        self.for_new_run(config)?.fill_in(config)
+    }
+
+    /// How a new run with these settings would read its spaces.
+    pub(crate) fn reading_in_words(&self, config: &Config) -> Result<Vec<String>> {
+        Ok(self.for_new_run(config)?.explain())
+    }
+
+    fn fill_in(&self, config: &Config) -> Result<(Config, usize)> {
         self.check_name(config)?;
         config.check()?;
         // With no mission to serve, training only merges the embeddings of things that do not yet seem to
@@ -159,9 +169,10 @@ impl<'a, N: Network> Experiment<'a, N> {
 
     /// Trains in a new run directory. Nothing is written unless the settings are sound.
     pub fn train(&self, config: &Config) -> Result<Summary> {
-        let (clock, (config, _)) = (Instant::now(), self.complete(config)?);
-        config.init.iter().try_for_each(|init| self.check_spaces(init))?;
-        self.lead(Launch { config, resumed: None, clock })
+        let clock = Instant::now();
+        let fitted = self.for_new_run(config)?;
+        let (config, _) = fitted.fill_in(config)?;
+        fitted.lead(Launch { config, resumed: None, clock })
     }
 
     /// Continues a run from its checkpoint, to the very result that it would have had.
@@ -173,9 +184,9 @@ impl<'a, N: Network> Experiment<'a, N> {
     pub fn resume_with(&self, directory: &Path, config: Config) -> Result<Summary> {
         let clock = Instant::now();
         self.check_name(&config)?;
-        self.check_spaces(directory)?;
+        self.check_identity(directory)?;
         ensure!(config.frames.is_some(), "{} holds no run: its {CONFIG} has no frames", directory.display());
-        self.lead(Launch { config, resumed: Some(directory), clock })
+        self.for_stored_run(directory)?.lead(Launch { config, resumed: Some(directory), clock })
     }
 
     /// The episodes that a finished run is scored on: by default the usual number, beyond those of validation.
@@ -197,34 +208,27 @@ impl<'a, N: Network> Experiment<'a, N> {
             "seeds from {} on are those of training episodes",
             seeds::TRAINING
         );
-        let agent = self.load(directory.as_ref(), false)?;
+        let fitted = self.for_stored_run(directory.as_ref())?;
+        let agent = fitted.load(directory.as_ref(), false)?;
         let (config, pool) = (Config { threads, ..Config::of_run(&directory)? }, pool(threads)?);
-        let score = || self.tasks.score(&agent, seeds, &config, &self.stop);
-        let scores = in_pool(Some(&pool).filter(|_| !self.is_hosted()), score)?;
+        let score = || fitted.tasks.score(&agent, seeds, &config, &self.stop);
+        let scores = in_pool(Some(&pool).filter(|_| !self.is_hosted()), score);
         ensure!(!self.stop.load(Relaxed), "stopped before all the episodes were played");
-        Ok(scores)
+        scores
     }
 
     /// A run's policy and heads, to be played step by step.
     pub fn player(&self, directory: impl AsRef<Path>) -> Result<Player<N>> {
-        Ok(Player::new(self.load(directory.as_ref(), true)?, self.tasks.spec()?.observation))
+        let fitted = self.for_stored_run(directory.as_ref())?;
+        Ok(Player::new(fitted.load(directory.as_ref(), true)?, fitted.tasks.spec()?.observation))
     }
 
+    /// The agent of the run that this experiment has been fitted to.
     fn load(&self, directory: &Path, with_heads: bool) -> Result<Agent<N>> {
-        self.check_spaces(directory)?;
-        let (config, weights, mut spec) =
-            (Config::of_run(directory)?, read_weights(directory)?, self.tasks.spec()?);
-        if self.tasks.share_actions {
-            spec.actions = Agent::<N>::actions_in(&weights)
-                .filter(|actions| (1..=Action::ALL.len()).contains(actions))
-                .unwrap_or(spec.actions);
-        }
+        let config = Config::of_run(directory)?;
+        let weights = read_weights(directory)?;
         let heads = self.tasks.heads(if with_heads { &config.aux } else { "" })?;
-        with_weights(self.agent(&config, &spec, &heads), &weights)
-    }
-
-    fn check_spaces(&self, run: &Path) -> Result<()> {
-        self.tasks.hosted.iter().try_for_each(|hosted| hosted.check_run(run))
+        with_weights(self.agent(&config, &self.tasks.spec()?, &heads), &weights)
     }
 
     fn check_name(&self, config: &Config) -> Result<()> {

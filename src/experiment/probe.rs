@@ -66,6 +66,16 @@ impl<N: Network> Experiment<'_, N> {
         episodes: Option<u64>,
         threads: Option<usize>,
     ) -> Result<Probe> {
+        self.for_stored_run(run)?.fit_heads(run, aux, episodes, threads)
+    }
+
+    fn fit_heads(
+        &self,
+        run: &Path,
+        aux: &str,
+        episodes: Option<u64>,
+        threads: Option<usize>,
+    ) -> Result<Probe> {
         check_range("episodes", episodes, 2..=MAX_EPISODES)?;
         let (trained, config) = (self.load(run, false)?, Config { threads, ..Config::of_run(run)? });
         // Each head has a layer to itself, so weights would only rescale what Adam scales back.

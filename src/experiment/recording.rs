@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use super::Experiment;
 use crate::config::{MAX_EPISODES, check_range};
 use crate::pool::pool;
-use crate::source::Request;
+use crate::source::{Hosted, Request};
 use crate::{Config, demos, memory};
 
 /// The episodes that one thread records at a time, and the environments that it plays side by side.
@@ -47,6 +47,12 @@ pub struct Recorded {
 impl<N: Network> Experiment<'_, N> {
     /// Writes demonstrations to a new file.
     pub fn record(&self, recording: &Recording, path: &Path) -> Result<Recorded> {
+        let fitted =
+            recording.policy.as_ref().map_or_else(|| self.for_no_run(), |run| self.for_stored_run(run))?;
+        fitted.write_demonstrations(recording, path)
+    }
+
+    fn write_demonstrations(&self, recording: &Recording, path: &Path) -> Result<Recorded> {
         let Recording { episodes, policy, labels, seed, threads } = recording;
         ensure!(!path.exists(), "{} already exists; choose another `--out`", path.display());
         let agent = policy.as_ref().map(|run| self.load(run, false)).transpose()?;
@@ -62,7 +68,8 @@ impl<N: Network> Experiment<'_, N> {
         let (demos, tried) = self.demonstrations(agent.as_ref(), &labels, *episodes, &config)?;
         let source = policy.as_ref().map_or("bot".into(), |run| run.to_string_lossy());
         std::fs::create_dir_all(path.parent().unwrap_or(path))?;
-        demos::write(path, &demos, &self.tasks.names(), &source)?;
+        let spaces = self.tasks.hosted.as_ref().map(|hosted| hosted.source.spaces());
+        demos::write(path, &demos, &self.tasks.names(), &source, spaces)?;
         let successes = demos.successes.iter().map(|&success| usize::from(success)).sum();
         Ok(Recorded { frames: demos.rewards.len(), successes, left_out: tried - episodes })
     }
@@ -85,9 +92,11 @@ impl<N: Network> Experiment<'_, N> {
         let names = labels.iter().map(|label| label.name.as_str());
         let names: Vec<&str> = names.chain(agent.is_none().then_some(EXPERT_LABEL)).collect();
         let begin = |envs| Episodes::new(envs, agent.map_or_else(Repeats::default, Agent::repeats));
-        let request = Request { is_for_scoring: true, frames: 100 * count, ..config.request(ENVS, &names) };
-        let mut hosted =
-            self.tasks.hosted.as_ref().map(|hosted| hosted.source.open(&request)).transpose()?.map(begin);
+        let open = |hosted: &Hosted| {
+            let request = hosted.request(config, ENVS, &names);
+            hosted.source.open(&Request { is_for_scoring: true, frames: 100 * count, ..request })
+        };
+        let mut hosted = self.tasks.hosted.as_ref().map(open).transpose()?.map(begin);
         let (mut all, mut tried) = (Demonstrations::new(&spec, labels), 0);
         while let left @ 1.. = count - all.episodes() as u64 {
             // The first wave is small, so that what cannot work or fit is refused quickly.

@@ -44,7 +44,7 @@ pub fn html(comparison: &Comparison, charts: &[Chart], figures: &[(&Chart, Strin
                 h1 { "Comparison on " (levels.join(", ")) }
                 @for sentence in &comparison.conclusions { p.verdict { (sentence) } }
                 (drawn(false))
-                p { small { "Lines, scores and areas are interquartile means over seeds. Bands and brackets are 95% bootstrap intervals." } }
+                p { small { "Lines are interquartile means over seeds, and bands are 95% bootstrap intervals. " (comparison.legend()) } }
                 @for part in comparison.tables() { (table(&part)) }
                 @if !comparison.notes.is_empty() {
                     h2 { "Notes" }
@@ -67,12 +67,13 @@ pub fn html(comparison: &Comparison, charts: &[Chart], figures: &[(&Chart, Strin
     page.into_string()
 }
 
-const METHOD: &str = "A score is that of the most likely action on validation episodes, which are never trained on. \
-    The area is the mean height of that curve, from frame 0: success starts at 0, and a return at the level's lowest. \
-    Intervals are percentiles of a bootstrap that draws \
-    each level's seeds again; with few seeds they are too narrow. In the ratio of mean frames, an unsolved run counts \
-    at the frames compared. The verdict is a two-sided, unpaired permutation test of the difference in means within \
-    levels, at 5% after Holm's correction over the arms.";
+const METHOD: &str = "A score is that of the most likely action on episodes that are never trained on. The area is the mean \
+    height of the curve through the validations that all the runs share. A final score is from the evaluation on fresh \
+    episodes that ends a run or, unless every run has one at the frames compared, from the last shared validation. An \
+    unsolved run counts at the frames compared. The verdict is a two-sided, unpaired permutation test of the difference \
+    in means within levels, at 5% after Holm's correction over the arms. A difference's interval holds the shifts that \
+    this test, uncorrected, does not reject. Other intervals are percentiles of a bootstrap that draws each level's seeds \
+    again; with few seeds they are too narrow.";
 
 fn table(table: &Table) -> Markup {
     html! {

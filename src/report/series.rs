@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use rayon::prelude::*;
 
 use crate::compare::statistics::{bootstrap, interquartile_mean, quantile};
-use crate::compare::{Curve, Estimate};
+use crate::compare::{Curve, Estimate, tag_of};
 use crate::study::folder_name;
-use crate::{Comparison, Measure, RunResult};
+use crate::{Comparison, RunResult};
 
 pub const SUCCESS: &str = "eval/success_rate";
 const RETURN: &str = "eval/return";
@@ -56,23 +56,24 @@ impl Chart {
 }
 
 pub fn charts(comparison: &Comparison) -> Vec<Chart> {
-    let (mut wanted, score) =
-        (Vec::new(), if comparison.score == Measure::Success { SUCCESS } else { RETURN });
+    let mut wanted = Vec::new();
     for (index, level) in comparison.levels.iter().enumerate() {
         let arms: Vec<&[RunResult]> =
             comparison.arms.iter().filter_map(|arm| arm.by_level().nth(index)).collect();
         let tags: BTreeSet<&str> =
             arms.iter().copied().flatten().flat_map(|run| run.heads.keys().map(String::as_str)).collect();
+        let score = tag_of(comparison.scales[index].score);
         wanted.extend([score].into_iter().chain(tags).map(|tag| (level, tag, arms.clone())));
     }
     let charts = wanted.into_par_iter().map(|(level, tag, arms)| {
+        let is_score = [SUCCESS, RETURN].contains(&tag);
         let lines =
             arms.into_par_iter().zip(&comparison.arms).enumerate().filter_map(|(place, (runs, arm))| {
                 let curves: Vec<&Curve> = runs
                     .iter()
-                    .filter_map(|run| if tag == score { Some(&run.success) } else { run.heads.get(tag) })
+                    .filter_map(|run| if is_score { Some(&run.success) } else { run.heads.get(tag) })
                     .collect();
-                let points = if tag == score { success } else { smoothed };
+                let points = if is_score { success } else { smoothed };
                 (!curves.is_empty()).then(|| Line {
                     arm: arm.name.clone(),
                     place,
@@ -85,11 +86,9 @@ pub fn charts(comparison: &Comparison) -> Vec<Chart> {
     charts.collect()
 }
 
-/// At the validations of the run that has the most, and at the end.
+/// At the validations, which all the runs share.
 fn success(curves: &[&Curve], end: f64) -> Vec<(f64, Estimate)> {
-    let longest =
-        curves.iter().map(|curve| &curve.0).max_by_key(|points| points.len()).map_or(&[][..], Vec::as_slice);
-    let frames: Vec<f64> = longest.iter().map(|point| point.0).filter(|&frames| frames < end).collect();
+    let frames: Vec<f64> = curves[0].0.iter().map(|point| point.0).filter(|&frames| frames < end).collect();
     let points = frames.iter().step_by(frames.len().div_ceil(POINTS).max(1)).chain([&end]).map(|&frames| {
         let values = vec![curves.iter().map(|curve| curve.at(frames)).collect()];
         (frames, bootstrap([&values], DRAWS, |[sample]| interquartile_mean(sample)))

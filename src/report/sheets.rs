@@ -17,7 +17,7 @@ fn text(text: &str) -> String {
 }
 
 fn number(value: Option<f64>) -> String {
-    value.map_or(String::new(), |value| {
+    value.filter(|value| value.is_finite()).map_or(String::new(), |value| {
         if value.fract() == 0.0 { value.to_string() } else { (value as f32).to_string() }
     })
 }
@@ -44,7 +44,7 @@ fn encode(rows: Vec<Vec<String>>) -> Result<Vec<u8>> {
 
 fn arms(comparison: &Comparison) -> Vec<Vec<String>> {
     let names = "arm runs verdict final_success[] auc[] solved median_frames final_success_difference[] \
-                 auc_difference[] frames_ratio[] probability_of_improvement[] p adjusted_p";
+                 auc_difference[] frames_ratio[] probability_of_improvement[] p adjusted_p frames_difference[]";
     let rows = comparison.arms.iter().map(|arm| {
         let (figures, contrast) = (&arm.overall, arm.against_baseline.as_ref());
         let verdict = arm.verdict.map_or(String::new(), |verdict| format!("{verdict:?}").to_lowercase());
@@ -65,6 +65,7 @@ fn arms(comparison: &Comparison) -> Vec<Vec<String>> {
         row.extend(
             [contrast.map(|all| all.test.p), contrast.and_then(|all| all.test.adjusted_p)].map(number),
         );
+        row.extend(interval(contrast.map(|all| all.frames_difference)));
         row
     });
     [header(names)].into_iter().chain(rows).collect()

@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 
 use anyhow::{Context, Result, bail, ensure};
 use auxrl_agent::TimeSpent;
+use auxrl_core::Metrics;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +44,15 @@ pub struct Totals {
     pub validating_seconds: f64,
     #[serde(default)]
     pub latest: LatestEpisodes,
+    /// The figures of the last update, while the validation that is due after it has not been completed.
+    #[serde(default)]
+    pub unvalidated: Option<Metrics>,
+    /// The final evaluation, once the run has ended.
+    #[serde(default)]
+    pub evaluation: Option<Scores>,
+    /// The frames of the last log entry.
+    #[serde(default)]
+    pub last_logged: Option<u64>,
 }
 
 /// Whether each of the latest training episodes was a success.

@@ -14,17 +14,24 @@ pub const NAME: &str = "log.csv";
 pub struct CsvLog {
     file: LogFile,
     columns: Vec<String>,
+    /// The frames of the last row that was kept when it was opened.
+    pub reach: Option<u64>,
 }
 
 impl CsvLog {
-    /// Opens the log to go on after `frames`. Later rows are of work that a resume does again, and go.
+    /// Opens the log to go on from `frames`. The rows from there on are of work that a resume does again, and go.
     pub fn open(directory: &RunDirectory, frames: u64) -> Result<Self> {
         Self::rewrite(directory, frames, &Metrics::new())
     }
 
+    /// Whether the file is absent, or has not even a header.
+    pub fn is_blank(directory: &Path) -> bool {
+        contents(&directory.join(NAME)).is_ok_and(|log| log.is_empty())
+    }
+
     pub fn append(&mut self, directory: &RunDirectory, frames: u64, metrics: &Metrics) -> Result<()> {
         if metrics.keys().any(|tag| !self.columns.contains(tag)) {
-            *self = Self::rewrite(directory, frames, metrics)?;
+            *self = Self::rewrite(directory, u64::MAX, metrics)?;
         }
         // Single precision, as in TensorBoard.
         let values = self.columns[1..]
@@ -39,12 +46,21 @@ impl CsvLog {
         self.file.clone()
     }
 
-    /// Keeps the rows up to `frames`, and adds any columns that `metrics` needs.
+    /// Keeps the rows before `frames`, and adds any columns that `metrics` needs.
     fn rewrite(directory: &RunDirectory, frames: u64, metrics: &Metrics) -> Result<Self> {
         let path = directory.path.join(NAME);
-        let rewritten = contents(&path).map_err(Into::into).and_then(|old| widen(&old, frames, metrics));
-        let (columns, contents) = rewritten.with_context(|| format!("cannot continue {}", path.display()))?;
-        Ok(Self { file: directory.start_log(NAME, &contents)?, columns })
+        let old = contents(&path).map_err(Into::into).and_then(|old| Rows::of(&old));
+        let Rows { mut columns, mut rows, .. } =
+            old.with_context(|| format!("cannot continue {}", path.display()))?;
+        rows.retain(|row| row.0 < frames);
+        let new: Vec<String> = metrics.keys().filter(|&tag| !columns.contains(tag)).cloned().collect();
+        let blanks = std::iter::repeat_n("", new.len());
+        columns.extend(new);
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        writer.write_record(&columns)?;
+        rows.iter().try_for_each(|(_, row)| writer.write_record(row.iter().chain(blanks.clone())))?;
+        let file = directory.start_log(NAME, &writer.into_inner()?)?;
+        Ok(Self { file, columns, reach: rows.last().map(|row| row.0) })
     }
 }
 
@@ -52,7 +68,9 @@ impl CsvLog {
 /// frames of a run that has finished.
 pub fn read_log(directory: &Path, end: Option<u64>, wanted: impl Fn(&str) -> bool) -> Result<(Points, bool)> {
     let read = || -> Result<_> {
-        let Rows { columns, mut rows, mut torn, unended } = Rows::of(&contents(&directory.join(NAME))?)?;
+        let log = contents(&directory.join(NAME))?;
+        ensure!(!log.is_empty(), "it is missing or empty");
+        let Rows { columns, mut rows, mut torn, unended } = Rows::of(&log)?;
         // A kill can also cut a line inside its last number, while an editor may only drop the line end.
         torn |= rows.pop_if(|(frames, _)| unended && Some(*frames) != end).is_some();
         ensure!(
@@ -61,7 +79,7 @@ pub fn read_log(directory: &Path, end: Option<u64>, wanted: impl Fn(&str) -> boo
         );
         let curve = |(column, tag): (usize, &String)| {
             let points = rows.iter().filter(|(_, row)| !row[column].is_empty()).map(|(frames, row)| {
-                let value = row[column].parse().ok().filter(|value: &f64| value.is_finite());
+                let value = row[column].parse::<f64>().ok();
                 Ok((
                     *frames as f64,
                     value.with_context(|| {
@@ -81,9 +99,11 @@ pub fn read_log(directory: &Path, end: Option<u64>, wanted: impl Fn(&str) -> boo
 
 type Points = BTreeMap<String, Vec<(f64, f64)>>;
 
+/// Empty for a file that is absent or blank.
 fn contents(path: &Path) -> std::io::Result<Vec<u8>> {
     match std::fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(b"frames\n".into()),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        Ok(log) if log.trim_ascii().is_empty() => Ok(Vec::new()),
         read => read,
     }
 }
@@ -100,9 +120,18 @@ struct Rows {
 
 impl Rows {
     fn of(log: &[u8]) -> Result<Self> {
+        let log = if log.is_empty() { b"frames\n" } else { log };
         let mut reader = csv::ReaderBuilder::new().flexible(true).trim(csv::Trim::All).from_reader(log);
         let columns: Vec<String> = reader.headers()?.iter().map(String::from).collect();
-        ensure!(columns.first().is_some_and(|first| first == "frames"), "its first column is not `frames`");
+        let first = columns.first().map_or("", String::as_str);
+        for (separator, name) in [(';', "semicolons"), ('\t', "tabs")] {
+            ensure!(
+                !first.contains(separator),
+                "its columns are separated by {name}, as a spreadsheet may save them; save it with commas between them, \
+                 and with decimal points"
+            );
+        }
+        ensure!(first == "frames", "its first column is `{first}`, not `frames`");
         let mut rows = reader.records().collect::<Result<Vec<_>, _>>()?;
         rows.retain(|row| row.iter().any(|field| !field.is_empty()));
         // A kill can cut the last row short, even inside its frame count.
@@ -124,16 +153,4 @@ impl Rows {
             unended: !torn && !log.ends_with(b"\n"),
         })
     }
-}
-
-fn widen(old: &[u8], frames: u64, metrics: &Metrics) -> Result<(Vec<String>, Vec<u8>)> {
-    let Rows { mut columns, rows, .. } = Rows::of(old)?;
-    let new: Vec<String> = metrics.keys().filter(|&tag| !columns.contains(tag)).cloned().collect();
-    let (mut writer, blanks) = (csv::Writer::from_writer(Vec::new()), std::iter::repeat_n("", new.len()));
-    columns.extend(new);
-    writer.write_record(&columns)?;
-    for (_, row) in rows.iter().filter(|row| row.0 <= frames) {
-        writer.write_record(row.iter().chain(blanks.clone()))?;
-    }
-    Ok((columns, writer.into_inner()?))
 }

@@ -14,7 +14,9 @@ use crate::Config;
 const FIRST_SETTINGS: [&str; 5] = ["arm", "env", "aux", "seed", "frames"];
 /// The number of the field that puts a column first. It is newer than the generated messages.
 const DIFFERS: u32 = 7;
-const RESULTS: [&str; 6] = [
+const RESULTS: [&str; 8] = [
+    "final/success_rate",
+    "final/return",
     "eval/success_rate",
     "eval/return",
     "eval/episode_length",

@@ -18,21 +18,17 @@ pub const PREFIX: &str = "events.out.tfevents.";
 pub struct EventLog(LogFile);
 
 impl EventLog {
-    /// Starts a file that goes on after `frames`.
+    /// Starts a file that goes on from `frames`.
     pub fn open(directory: &RunDirectory, frames: u64, config: &Config, arm: &str) -> Result<Self> {
         let settings = hparams::start(config, arm)?;
         let settings = record(0, |event| event.set_summary(summary(settings)))?;
-        // This makes TensorBoard drop the points from its step on, which a resume logs again.
-        let step = if frames == 0 { 0 } else { frames + 1 };
-        let start =
-            record(step, |event| event.mut_session_log().set_status(SessionLog_SessionStatus::START))?;
         // TensorBoard reads files in the order of their names, so they are numbered by launch, not by the clock.
         let launches = directory
             .file_names()?
             .into_iter()
             .filter_map(|name| name.strip_prefix(PREFIX)?.split('.').next()?.parse().ok());
         let launch = launches.max().map_or(0, |last: u64| last + 1);
-        Ok(Self(directory.start_log(&file_name(launch), &[version()?, start, settings].concat())?))
+        Ok(Self(directory.start_log(&file_name(launch), &[version()?, start(frames)?, settings].concat())?))
     }
 
     pub fn append(&mut self, frames: u64, metrics: &Metrics) -> Result<()> {
@@ -50,11 +46,18 @@ impl EventLog {
     }
 }
 
-/// The name and the contents of a file with these entries, by frames.
+/// The name and the contents of a file with these entries, by frames. A running TensorBoard shows them in place of
+/// those of any earlier such file: it never reads a file again, but does go on to one with a later name.
 pub fn whole_event_file(entries: &BTreeMap<u64, Metrics>) -> Result<(String, Vec<u8>)> {
-    let records =
-        [version()].into_iter().chain(entries.iter().map(|(&frames, metrics)| scalars(frames, metrics)));
-    Ok((file_name(0), records.collect::<Result<Vec<_>>>()?.concat()))
+    let points = entries.iter().map(|(&frames, metrics)| scalars(frames, metrics));
+    let records = [version(), start(0)].into_iter().chain(points).collect::<Result<Vec<_>>>()?;
+    let now = SystemTime::now().duration_since(UNIX_EPOCH)?;
+    Ok((format!("{PREFIX}{}.{:09}.auxrl", now.as_secs(), now.subsec_nanos()), records.concat()))
+}
+
+/// Makes TensorBoard drop the points that it has from this step on.
+fn start(step: u64) -> Result<Vec<u8>> {
+    record(step, |event| event.mut_session_log().set_status(SessionLog_SessionStatus::START))
 }
 
 fn file_name(launch: u64) -> String {

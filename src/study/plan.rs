@@ -1,12 +1,13 @@
 //! Expands a study into its runs, and checks all of them before any starts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::manifest::Cell;
+use super::manifest::{Cell, checksum};
 use super::{Arm, Axis, Study};
+use crate::config::INPUT_KEYS;
 use crate::{Config, Experiment, Layer};
 
 const MAX_ARMS: usize = 1000;
@@ -21,6 +22,8 @@ pub struct Plan {
     pub cells: Vec<(Cell, Config)>,
     /// How many of the largest run fit in memory at once.
     pub runs_that_fit: usize,
+    /// How the spaces of Python environments are read, once for each way.
+    pub readings: Vec<String>,
 }
 
 impl Study {
@@ -39,10 +42,18 @@ impl Study {
         let runs = count.saturating_mul((levels.len() * arms.len()) as u64);
         ensure!(runs <= MAX_RUNS, "this study has {runs} runs, and the most is {MAX_RUNS}");
 
-        let mut plan = Plan { out, threads: common.threads, cells: Vec::new(), runs_that_fit: usize::MAX };
+        let mut plan = Plan {
+            out,
+            threads: common.threads,
+            cells: Vec::new(),
+            runs_that_fit: usize::MAX,
+            readings: Vec::new(),
+        };
+        let mut checksums = Checksums::default();
         let mut folders = BTreeMap::new();
         for level in levels {
             let experiment = Experiment::level(level)?;
+            let mut readings = BTreeSet::new();
             for (name, settings) in &arms {
                 let complete = || {
                     let config = experiment.config(self.common.clone().under(settings.clone()))?;
@@ -58,14 +69,18 @@ impl Study {
                     }
                     None => plan.runs_that_fit = plan.runs_that_fit.min(fit),
                 }
-                let (level, arm, seeds) = (config.env.clone(), name.clone(), (common.seed..=last).collect());
                 let cell = Cell {
-                    level,
-                    arm,
+                    level: config.env.clone(),
+                    arm: name.clone(),
                     folder,
-                    seeds,
+                    seeds: (common.seed..=last).collect(),
                     config: Config { seed: 0, ..config.clone() }.to_toml(),
+                    inputs: checksums.of_inputs(&config)?,
                 };
+                let reading = experiment.reading_in_words(&config)?.join("\n");
+                if !reading.is_empty() && readings.insert(reading.clone()) {
+                    plan.readings.push(format!("The arm `{name}` on {level}:\n{reading}"));
+                }
                 plan.cells.push((cell, config));
             }
         }
@@ -103,6 +118,22 @@ impl Study {
             }
         }
         Ok(arms)
+    }
+}
+
+/// By path, since many arms read one file.
+#[derive(Default)]
+struct Checksums(BTreeMap<PathBuf, u32>);
+
+impl Checksums {
+    fn of_inputs(&mut self, config: &Config) -> Result<BTreeMap<String, u32>> {
+        let inputs = INPUT_KEYS.into_iter().zip(config.inputs()).filter_map(|(key, path)| Some((key, path?)));
+        let checksums = inputs.map(|(key, path)| {
+            let known = self.0.get(path).copied().map_or_else(|| checksum(path), Ok)?;
+            self.0.insert(path.into(), known);
+            Ok((key.into(), known))
+        });
+        checksums.collect()
     }
 }
 

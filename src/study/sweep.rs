@@ -13,8 +13,9 @@ use super::dispatch::{self, End, Queue};
 use super::{Manifest, Study};
 use crate::experiment::Member;
 use crate::pool::pool;
-use crate::progress::Progress;
-use crate::run::{CONFIG, FAILURE, InUse, SUMMARY};
+use crate::progress::{Progress, note};
+use crate::run::{CONFIG, FAILURE, InUse, SUMMARY, is_false_start};
+use crate::source::StopRequest;
 use crate::{Config, Experiment, Interrupted, write_atomically};
 
 /// One of so many equal parts of a study, written `I/N`. Parts count from 0 or from 1: `0/N` is `N/N`.
@@ -96,6 +97,7 @@ impl Study {
             return Ok(None);
         }
         Manifest::extend(&plan.out, plan.cells.iter().map(|(cell, _)| cell.clone()))?;
+        plan.readings.iter().for_each(|reading| note(reading));
         let left: Vec<u64> =
             jobs.iter().map(|job| if job.is_finished() { 0 } else { job.config.budget() }).collect();
         let unfinished: Vec<usize> = (0..jobs.len()).filter(|&run| left[run] > 0).collect();
@@ -178,17 +180,20 @@ impl Job<'_> {
         self.directory.join(SUMMARY).exists() && self.check_settings().is_ok()
     }
 
-    fn check_settings(&self) -> Result<()> {
-        match self.config.first_difference(&Config::of_run(&self.directory)?) {
+    /// Gives the settings to go on with. The manifest has made sure that inputs which have moved are the same.
+    fn check_settings(&self) -> Result<Config> {
+        let stored = Config::of_run(&self.directory)?;
+        let config = self.config.with_inputs_of(&stored);
+        match config.first_difference(&stored) {
             Some(key) => bail!("the run there has another `{key}` than its arm"),
-            None => Ok(()),
+            None => Ok(Config { demos: self.config.demos.clone(), ..config }),
         }
     }
 
     fn run(&self, on_update: &(dyn Fn(Range<u64>) + Sync), stop: Arc<AtomicBool>) -> End {
         let error = match self.train(Member { arm: self.arm, on_update }, stop) {
             Ok(()) => return End::Finished,
-            Err(error) if error.is::<Interrupted>() => return End::Stopped,
+            Err(error) if error.is::<Interrupted>() || StopRequest::caused(&error) => return End::Stopped,
             Err(error) => error,
         };
         let message = format!("{error:#}");
@@ -201,10 +206,9 @@ impl Job<'_> {
 
     fn train(&self, member: Member, stop: Arc<AtomicBool>) -> Result<()> {
         let experiment = Experiment::level(&self.config.env)?.stop_on(stop).in_sweep(member);
-        if !self.directory.join(CONFIG).exists() {
+        if !self.directory.join(CONFIG).exists() || is_false_start(&self.directory) {
             return experiment.train(&self.config).map(drop);
         }
-        self.check_settings()?;
-        experiment.resume_with(&self.directory, self.config.clone()).map(drop)
+        experiment.resume_with(&self.directory, self.check_settings()?).map(drop)
     }
 }

@@ -66,7 +66,10 @@ fn a_key_that_never_arrives_is_an_error_that_lists_those_seen() {
     let (mut collector, predictions) = collector("near_wal:binary", 1, 1);
     collector.record(0, &vec![HashMap::from([("near_wall", 1), ("room", 2)])], &predictions).unwrap();
     let message = collector.finish().unwrap_err().to_string();
-    assert_eq!(message, "the key `near_wal` never arrived; the keys seen are [near_wall, room]");
+    assert_eq!(
+        message,
+        "the key `near_wal` never arrived; the keys seen are [near_wall, room]. If it is only rare, mark its head `@rare`"
+    );
 }
 
 #[test]

@@ -25,7 +25,8 @@ fn a_run_directory_holds_what_is_promised() {
         ["episodes", "success", "return", "seconds", "fps"].iter().all(|figure| summary[figure].is_number())
     );
     let steps = |tag: &str| curves[tag].iter().map(|point| point.0).collect::<Vec<_>>();
-    assert_eq!(steps("eval/success_rate"), [1024]);
+    assert_eq!(steps("eval/success_rate"), [0, 1024]);
+    assert_eq!(steps("final/success_rate"), [1024]);
     for tag in [
         "see_obj/prevalence",
         "target_cell/accuracy",
@@ -38,9 +39,12 @@ fn a_run_directory_holds_what_is_promised() {
     assert!(!curves.contains_key("aux/target_cell/prevalence"));
     assert_eq!(sandbox.weights("run", |name| name.starts_with("aux.see_obj.")).len(), 2);
 
-    let score: Value =
-        serde_json::from_str(&sandbox.run("eval run --seed 1e9 --episodes 20 --json")).unwrap();
-    assert_eq!((&score["success"], &score["return"]), (&summary["success"], &summary["return"]));
+    for (first, figures) in [(1_000_000_000, &summary["validation"]), (1_500_010_000, &summary)] {
+        let score: Value =
+            serde_json::from_str(&sandbox.run(&format!("eval run --seed {first} --episodes 20 --json")))
+                .unwrap();
+        assert_eq!([&score["success"], &score["return"]], [&figures["success"], &figures["return"]]);
+    }
 }
 
 #[test]
@@ -216,4 +220,21 @@ fn a_run_accounts_for_all_of_its_time() {
     });
     assert!(parts.iter().all(|&seconds| seconds > 0.0), "{parts:?}");
     assert!((parts.iter().sum::<f64>() - summary["seconds"].as_f64().unwrap()).abs() < 1e-9);
+}
+
+#[test]
+fn the_policy_and_the_defaults_cover_the_levels_that_are_mixed_in() {
+    let sandbox = Sandbox::new();
+    let flags = "--env MiniGrid-Dynamic-Obstacles-5x5-v0 --envs 16 --frames 256 --width 8 --eval-episodes 2";
+    sandbox.run(&format!("train {flags} --out alone"));
+    sandbox.run(&format!("train {flags} --mix BabyAI-PickupLoc-v0 --aux expert_action --out mixed"));
+    for (run, actions, embedding_lr_scale) in [("alone", 3, 0.0), ("mixed", 7, 4.0)] {
+        assert_eq!(sandbox.numbers(run, |_| true)["actor_critic.bias"].len(), actions + 1);
+        assert_eq!(
+            auxrl::Config::of_run(sandbox.path(run)).unwrap().embedding_lr_scale,
+            Some(embedding_lr_scale)
+        );
+        sandbox.run(&format!("train --resume {run}"));
+        sandbox.run(&format!("eval {run} --episodes 2"));
+    }
 }

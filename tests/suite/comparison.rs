@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::{SMALL, Sandbox};
 
-/// A run of 1,024 frames with a validation every 256. It is unfinished if it has fewer than four.
+/// A run of 1,024 frames with a validation every 256, after one of 0 at frame 0. It is unfinished if it has fewer than four.
 fn run(sandbox: &Sandbox, path: &str, change: impl Fn(&mut Config), successes: &[f64]) {
     let mut config = Config { env: "Level".into(), envs: 16, frames: Some(1024), ..Config::default() };
     change(&mut config);
@@ -14,7 +14,7 @@ fn run(sandbox: &Sandbox, path: &str, change: impl Fn(&mut Config), successes: &
     let rows = (1..).zip(successes).map(|(row, success)| format!("{},{success},1\n", 256 * row));
     sandbox.write(
         &format!("{path}/log.csv"),
-        format!("frames,eval/success_rate,time/fps\n{}", rows.collect::<String>()),
+        format!("frames,eval/success_rate,time/fps\n0,0,\n{}", rows.collect::<String>()),
     );
     let (frames, last) = (256 * successes.len() as u64, successes[successes.len() - 1]);
     if Some(frames) == config.frames || config.target_success.is_some_and(|target| last >= target) {
@@ -63,12 +63,18 @@ fn runs_are_grouped_by_their_settings_and_unsolved_seeds_are_kept() {
         (3.0 * 768.0 + 2.0 * 1024.0) / (5.0 * 1024.0),
     );
     assert_is(&head["against_baseline"]["p"], 2.0 / 252.0);
+    let areas = (3.0 * 2.5 + 2.0 * 2.35) / 4.0 / 5.0;
+    assert_is(&head["against_baseline"]["auc_difference"]["value"], areas - 0.03 * 3.0 / 4.0);
     assert_eq!(result["notes"], json!([]));
 
     let text = sandbox.run("compare runs");
     assert!(
         text.contains("3 of 5 solved")
-            && text.lines().last().unwrap().starts_with("x helps, against no heads"),
+            && text
+                .lines()
+                .last()
+                .unwrap()
+                .starts_with("x helps, against no heads: the mean area under the curve differs by +0.588"),
         "{text}"
     );
     assert_eq!(compare(&sandbox, "runs --baseline x")["arms"][1]["verdict"], "hurts");
@@ -98,7 +104,7 @@ fn odd_runs_are_handled_and_named() {
     let due = [
         ("unfinished", "Left out, unfinished"),
         ("repeat", "same seed"),
-        ("damaged", "unreadable"),
+        ("damaged", "NaN for eval/success_rate"),
         ("early", "at its target"),
         ("longer", "Longer than"),
         ("head4", "torn"),
@@ -225,6 +231,11 @@ fn names_stay_text_in_the_page_the_figures_and_the_sheets() {
 fn a_report_has_each_arms_curve_and_replaces_only_a_report() {
     let sandbox = two_arms();
     sandbox.run("compare runs");
+    let names = || Vec::from_iter(sandbox.files("runs/report/tensorboard/Level/x").into_keys());
+    let first = names();
+    sandbox.run("compare runs");
+    // A running TensorBoard goes on only to a file with a later name.
+    assert!(names().len() == 1 && names() > first);
     let curve = &sandbox.events("runs/report/tensorboard/Level/x")["eval/success_rate"];
     assert_eq!(
         curve,
@@ -249,4 +260,122 @@ fn a_report_has_each_arms_curve_and_replaces_only_a_report() {
     ] {
         sandbox.refuses(&format!("compare {arguments}"), cause);
     }
+}
+
+/// Adds returns to a run's log, as this multiple of its successes, and makes them its score.
+fn as_returns(sandbox: &Sandbox, path: &str, factor: f64) {
+    let rows = sandbox.log(path)["eval/success_rate"].clone();
+    let rows =
+        rows.iter().map(|(frames, success)| format!("{frames},0,{}\n", 0.0 + factor * f64::from(*success)));
+    sandbox.write(
+        &format!("{path}/log.csv"),
+        format!("frames,eval/success_rate,eval/return\n{}", rows.collect::<String>()),
+    );
+    let config = sandbox.text(&format!("{path}/config.toml"));
+    sandbox
+        .write(&format!("{path}/config.toml"), config.replace("score = \"success\"", "score = \"return\""));
+}
+
+#[test]
+fn levels_with_different_scores_are_pooled_on_one_scale_in_any_order() {
+    let sandbox = Sandbox::new();
+    for (seed, aux) in (1..=5).flat_map(|seed| [(seed, ""), (seed, "x")]) {
+        let on = |env: &'static str| {
+            move |config: &mut Config| (config.env, config.seed, config.aux) = (env.into(), seed, aux.into())
+        };
+        run(&sandbox, &format!("grid/{aux}{seed}"), on("Grid"), &[if aux == "x" { 0.75 } else { 0.25 }; 4]);
+        // Returns of -1000 without the head, and -750 with it. Both start at 0.
+        run(&sandbox, &format!("swing/{aux}{seed}"), on("Swing"), &[if aux == "x" { 0.75 } else { 1.0 }; 4]);
+        as_returns(&sandbox, &format!("swing/{aux}{seed}"), -1000.0);
+    }
+    for order in ["grid swing", "swing grid"] {
+        let result = compare(&sandbox, &format!("{order} --metric final"));
+        assert_is(
+            &result["arms"][1]["against_baseline"]["final_success_difference"]["value"],
+            (0.5 + 0.25) / 2.0,
+        );
+        assert_eq!(result["arms"][1]["verdict"], "helps");
+    }
+    assert!(sandbox.run("compare grid swing").contains("-1000.0 to 0.000 on Swing"));
+}
+
+#[test]
+fn a_curve_has_only_points_that_were_measured_and_that_all_share() {
+    let sandbox = two_arms();
+    sandbox.write("runs/head1/log.csv", "frames,eval/success_rate\n256,0.5\n768,1\n1024,1\n");
+    let areas = |arguments: &str| {
+        compare(&sandbox, arguments)["arms"][0]["seeds"].as_array().unwrap().last().unwrap()["auc"].clone()
+    };
+    // The mean heights of 0.5, 0.5, 1, 1 from frame 0 and, beside that run, through 256, 768 and 1024.
+    assert_is(&areas("runs/head2"), 2.5 / 4.0);
+    assert_is(&areas("runs/head1 runs/head2"), (2.0 * 0.75 + 1.0) / 3.0);
+}
+
+#[test]
+fn frames_to_the_threshold_follow_one_rule_with_and_without_a_target() {
+    let sandbox = two_arms();
+    run(
+        &sandbox,
+        "runs/head1",
+        |config| (config.aux, config.target_success) = ("x".into(), Some(0.99)),
+        &[0.5, 0.5, 1.0, 1.0],
+    );
+    let log = "frames,eval/success_rate,eval/confirmation_success_rate\n0,0,\n256,0.5,\n512,0.5,\n768,1,0.9\n1024,1,1\n";
+    sandbox.write("runs/head1/log.csv", log);
+    let seeds = &compare(&sandbox, "runs")["arms"][1]["seeds"];
+    assert_eq!([&seeds[0]["frames"], &seeds[1]["frames"]], [768.0; 2]);
+}
+
+#[test]
+fn inputs_that_follow_the_seed_are_one_arm_and_shared_ones_are_not() {
+    let sandbox = Sandbox::new();
+    for seed in 1..=5 {
+        let inits = [
+            format!("/try1/pre/{seed}"),
+            format!("/try1/b/{:03}", seed + 10),
+            "/try1/pre/1".into(),
+            "/try1/pre/2".into(),
+        ];
+        for (arm, init) in inits.iter().enumerate().filter(|&(arm, _)| arm < 2 || seed > 2) {
+            run(
+                &sandbox,
+                &format!("runs/{arm}-{seed}"),
+                |config| (config.seed, config.init) = (seed, Some(init.into())),
+                &[0.5; 4],
+            );
+        }
+    }
+    let result = compare(&sandbox, "runs");
+    let arms =
+        result["arms"].as_array().unwrap().iter().map(|arm| json!([arm["settings"]["init"], arm["runs"]]));
+    assert_eq!(
+        json!(arms.collect::<Vec<_>>()),
+        json!([["/try1/pre/{seed}", 5], ["/try1/b/{seed+10}", 5], ["/try1/pre/1", 3], ["/try1/pre/2", 3]])
+    );
+}
+
+#[test]
+fn a_log_with_another_separator_is_named_for_that() {
+    let sandbox = two_arms();
+    for (run, separator) in [("head1", ";"), ("head2", "\t")] {
+        let path = format!("runs/{run}/log.csv");
+        sandbox.write(&path, sandbox.text(&path).replace(',', separator));
+    }
+    let notes = compare(&sandbox, "runs")["notes"].to_string();
+    assert!(notes.contains("separated by semicolons") && notes.contains("separated by tabs"), "{notes}");
+}
+
+#[test]
+fn a_divergence_counts_against_its_arm_and_another_failure_does_not() {
+    let sandbox = two_arms();
+    for (seed, error) in [(6, "the loss is no longer finite"), (7, "cannot write: No space left on device")] {
+        run(&sandbox, &format!("runs/{seed}"), |config| config.seed = seed, &[0.25]);
+        sandbox.write(&format!("runs/{seed}/auxrl-error.txt"), error);
+    }
+    let result = compare(&sandbox, "runs");
+    assert_eq!(
+        json!([result["arms"][0]["runs"], result["arms"][0]["seeds"][5]["state"]]),
+        json!([6, "failed"])
+    );
+    assert!(result["notes"].to_string().contains("Left out, as it failed: runs/7"));
 }

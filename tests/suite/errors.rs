@@ -14,7 +14,7 @@ fn bad_settings_are_named_and_nothing_is_written() {
         ("--aux see_obj=-1", "coefficient `-1`"),
         ("--aux see_obj=nan", "coefficient `nan`"),
         ("--aux see_obj=", "coefficient ``"),
-        ("--aux see_obj@later", "NAME[:KIND][@next][@detached][@shuffled][=WEIGHT]"),
+        ("--aux see_obj@later", "NAME[:KIND][@next][@detached][@shuffled][@rare][=WEIGHT]"),
         ("--aux see_obj:bool", "unknown kind `bool`"),
         ("--aux target_cell:binary", "is multiclass50"),
         ("--aux bot_action@next", "cannot have `@next`"),

@@ -29,7 +29,7 @@ fn each_epoch_is_logged_and_the_policy_learns_and_can_be_tuned_by_ppo() {
             "{loss:?} {accuracy:?}"
         );
     }
-    assert_eq!((log["eval/success_rate"].len(), log["held_out/aux/target_cell/accuracy"].len()), (8, 8));
+    assert_eq!((log["eval/success_rate"].len(), log["held_out/aux/target_cell/accuracy"].len()), (9, 8));
     assert_eq!(sandbox.events("run"), log);
     let score: serde_json::Value =
         serde_json::from_str(&sandbox.run("eval run --episodes 300 --json")).unwrap();

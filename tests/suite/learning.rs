@@ -20,7 +20,10 @@ fn a_cue_is_remembered_with_a_recurrent_core_and_only_then() {
             Experiment::new("Cue", Cue::default).train(&Config { core, ..config(&sandbox, "cue") }).unwrap();
         let accuracy = sandbox.log("run")["aux/cue/accuracy"].last().unwrap().1;
         match core {
-            CoreKind::None => assert!(summary.success == 0.5 && accuracy < 0.7, "{summary:?} {accuracy}"),
+            CoreKind::None => assert!(
+                summary.validation.unwrap().success == 0.5 && accuracy < 0.7,
+                "{summary:?} {accuracy}"
+            ),
             _ => assert!(summary.success == 1.0 && accuracy > 0.99, "{core:?} {summary:?} {accuracy}"),
         }
     }

@@ -34,7 +34,7 @@ fn validations_spread_out_in_a_geometric_series() {
     let sandbox = Sandbox::new();
     sandbox.train("--frames 12800 --eval-every 1000 --eval-spacing 0.5 --out run");
     let validated: Vec<i64> = sandbox.log("run")["eval/success_rate"].iter().map(|point| point.0).collect();
-    let due = [1000_u64, 2000, 3000, 4500, 6750, 10_125, 12_800];
+    let due = [0, 1000_u64, 2000, 3000, 4500, 6750, 10_125, 12_800];
     assert_eq!(validated, due.map(|frames| frames.next_multiple_of(128) as i64));
 }
 

@@ -57,7 +57,7 @@ fn shards_split_a_study_whether_they_count_from_0_or_1() {
     assert_eq!(counts, ["2 of 2", "3 of 3", "3 of 3", "2 of 2"]);
     let comparison: serde_json::Value = serde_json::from_str(&sandbox.run("compare study --json")).unwrap();
     assert_eq!([&comparison["arms"][0]["runs"], &comparison["arms"][1]["runs"]], [4, 4]);
-    assert!(sandbox.run("compare study study").contains("Against none"));
+    assert!(sandbox.run("compare study study").contains("against none"));
     sandbox.refuses(&sweep("--shard 4/3"), "at most N");
 }
 
@@ -70,7 +70,7 @@ fn a_failed_run_is_reported_and_the_rest_go_on() {
         .unwrap();
     assert_refused(&output, "4 of 6 runs are finished, and 2 failed");
     assert_refused(&output, "wild/seed2: the run ends after");
-    assert!(sandbox.run("compare study").contains("Failed, and counted"));
+    assert!(sandbox.run("compare study").contains("Diverged, and counted"));
 }
 
 #[test]
@@ -122,4 +122,45 @@ fn a_mistake_in_any_arm_is_named_before_anything_is_written() {
         sandbox.refuses(&sweep("study.toml"), cause);
     }
     assert!(!sandbox.path("study").exists());
+}
+
+#[test]
+fn sweeps_that_add_arms_to_one_study_at_once_keep_them_all() {
+    let sandbox = Sandbox::new();
+    let sweep = |arm: usize| {
+        let flags = format!("sweep {SMALL} --frames 1 --seeds 1 --threads 1 --out study --arm {arm}=");
+        sandbox
+            .command(&flags)
+            .stderr(std::process::Stdio::null())
+            .stdout(std::process::Stdio::null())
+            .spawn()
+            .unwrap()
+    };
+    let sweeps: Vec<_> = (0..12).map(sweep).collect();
+    sweeps.into_iter().for_each(|mut sweep| assert!(sweep.wait().unwrap().success()));
+    let manifest: serde_json::Value = serde_json::from_str(&sandbox.text("study/study.json")).unwrap();
+    assert_eq!(manifest["cells"].as_array().unwrap().len(), 12);
+}
+
+#[test]
+fn a_study_goes_on_when_it_has_moved_with_its_inputs_but_not_with_others() {
+    let sandbox = Sandbox::new();
+    let level = "--env BabyAI-GoToLocalS6N3-v0";
+    sandbox.run(&format!("demos {level} --episodes 20 --out here/d.npz"));
+    sandbox.train("--frames 1 --out here/pre");
+    let sweep = |place: &str, seeds: usize| {
+        format!(
+            "sweep {level} --demos {place}/d.npz --init {place}/pre --epochs 1 --eval-episodes 5 --seeds {seeds} --out {place}/study"
+        )
+    };
+    sandbox.run(&sweep("here", 2));
+    std::fs::remove_file(sandbox.path("here/study/BabyAI-GoToLocalS6N3-v0/default/seed2/summary.json"))
+        .unwrap();
+    std::fs::rename(sandbox.path("here"), sandbox.path("there")).unwrap();
+    assert!(sandbox.run(&sweep("there", 3)).starts_with("3 of 3 runs are finished"));
+    let result: serde_json::Value = serde_json::from_str(&sandbox.run("compare there/study --json")).unwrap();
+    assert_eq!(result["arms"][0]["runs"], 3);
+    std::fs::remove_dir_all(sandbox.path("there/pre")).unwrap();
+    sandbox.train("--frames 1 --seed 2 --out there/pre");
+    sandbox.refuses(&sweep("there", 4), "other contents in init");
 }

@@ -152,6 +152,7 @@ impl<A: Teammate + 'static> Algorithm for Learners<A> {
     }
 
     fn restore(&mut self, state: LearnersState) -> Result<(), TrainError> {
+        self.standing.server.check_same_networks(&state.standing.server)?;
         self.start_from(state.standing, state.learners.into_iter().map(Order::Restore))
     }
 }

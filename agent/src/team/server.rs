@@ -8,6 +8,7 @@ use auxrl_nn::{Adam, Gradients, Matrix, Pace, Weight, Weights, statistics};
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
+use crate::TrainError;
 
 /// The moments of each column, by the name that they have among the weights.
 pub type Normalizers = BTreeMap<String, Vec<Moments>>;
@@ -130,6 +131,26 @@ impl Server {
         let values =
             paths.iter().map(|path| self.forecasts.get(path).unwrap_or(&self.weights[path].1).clone());
         Ok(Pulled { version: *version, values: values.collect(), norm })
+    }
+
+    /// Refuses a restored server that is not for the same networks as this one.
+    pub fn check_same_networks(&self, restored: &Self) -> Result<(), TrainError> {
+        let sizes = |server: &Self| -> Vec<_> {
+            let size = |(name, (shape, values)): (&String, &(Vec<usize>, Matrix))| {
+                (
+                    name.clone(),
+                    shape.clone(),
+                    [values.rows(), values.columns()],
+                    server.normalizers.get(name).map(Vec::len),
+                )
+            };
+            server.weights.iter().map(size).collect()
+        };
+        if sizes(self) != sizes(restored) {
+            return Err(TrainError::State("it is of another network".into()));
+        }
+        let weights = restored.weights();
+        Ok(restored.networks.values().try_for_each(|network| network.adam.check(&weights))?)
     }
 
     pub fn pool(&mut self, further: Normalizers) -> Normalizers {

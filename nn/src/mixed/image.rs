@@ -68,6 +68,9 @@ impl ImageReader {
     }
 
     pub fn adapt(&mut self, observations: &Observations) {
+        if !self.space.is_standardized {
+            return;
+        }
         let (channels, place) = (usize::from(self.space.shape[2]), &self.place);
         // Odd, so that it does not keep to one step of the sequences.
         let skip = (observations.rows() * place.len() / channels / SAMPLE) | 1;
@@ -106,7 +109,7 @@ impl ImageReader {
 
 #[test]
 fn images_of_any_shape_come_down_to_a_few_thousand_numbers() {
-    let outputs = |shape| ImageReader::outputs(ImageSpace { shape, in_bytes: true });
+    let outputs = |shape| ImageReader::outputs(ImageSpace { shape, in_bytes: true, is_standardized: true });
     assert_eq!(
         [[84, 84, 4], [7, 7, 3], [210, 160, 3], [5, 90, 1]].map(outputs),
         [9 * 9 * 32, 400, 5 * 7 * 32, 320]

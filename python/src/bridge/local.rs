@@ -1,13 +1,13 @@
 //! Single environments in this process.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use auxrl::Step;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 
-use super::reader::unpack;
+use super::reader::{Findings, unpack};
 use super::{Link, Reader, Seen, small_seed};
 use crate::errors::refuse;
 use crate::values::value;
@@ -18,11 +18,13 @@ pub struct Local {
 }
 
 impl Local {
-    pub fn new(make: &Bound<PyAny>, count: usize, reader: Reader) -> PyResult<Self> {
+    /// Makes an environment from each of the `seeds`.
+    pub fn new(make: &Bound<PyAny>, seeds: &[u32], reader: Reader) -> PyResult<Self> {
         let mut local = Self { envs: Vec::new(), reader };
-        for _ in 0..count {
-            let env = make.call0()?;
-            if local.envs.first().is_some_and(|first| first.is(&env)) {
+        let mut innermost = HashSet::new();
+        for seed in seeds {
+            let env = make.call1((seed,))?;
+            if !innermost.insert(env.getattr("unwrapped")?.as_ptr()) {
                 return Err(refuse(
                     "the function gives the same environment each time; it must make a new one",
                 ));
@@ -60,8 +62,8 @@ impl Link for Local {
         })
     }
 
-    fn keys(&self) -> &BTreeSet<String> {
-        &self.reader.keys
+    fn findings(&self) -> &Findings {
+        &self.reader.findings
     }
 }
 

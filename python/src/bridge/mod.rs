@@ -4,20 +4,25 @@ mod local;
 mod reader;
 mod vector;
 mod wire;
+mod worker;
 mod workers;
 
-use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, Once};
 
 use auxrl::core::{Control, EnvError, VecEnv};
+use auxrl::source::StopRequest;
 use auxrl::{EnvSpec, Observation, Step, Value};
 pub use local::Local;
 use pyo3::prelude::*;
+use reader::Findings;
 pub use reader::Reader;
 use serde::{Deserialize, Serialize};
 pub use vector::Vector;
-pub use workers::{Workers, serve};
+pub use worker::serve;
+pub use workers::Workers;
 
-use crate::errors::Raised;
+use crate::errors::{Raised, refuse};
 use crate::spaces::Encoded;
 
 /// What an environment last returned.
@@ -43,20 +48,59 @@ pub trait Link: Send {
 
     fn step(&mut self, envs: &[usize], actions: &[f32], seen: &mut [Seen]) -> PyResult<()>;
 
-    /// Those that `info` has had, for as long as a label was awaited.
-    fn keys(&self) -> &BTreeSet<String>;
+    fn findings(&self) -> &Findings;
+}
+
+/// Open environments. Training's and validation's bridges take turns at one where no others can be open.
+pub struct Connection {
+    pub link: Mutex<Box<dyn Link>>,
+    pub count: usize,
+    pub labels: Vec<String>,
+}
+
+impl Connection {
+    fn link(&self) -> MutexGuard<'_, Box<dyn Link>> {
+        self.link.lock().expect("a panic ends the run")
+    }
 }
 
 pub struct Bridge {
-    link: Box<dyn Link>,
+    connection: Arc<Connection>,
     spec: EnvSpec,
-    labels: Vec<String>,
     seen: Vec<Seen>,
+    stop: Arc<AtomicBool>,
+    stray_note: Arc<Once>,
 }
 
 impl Bridge {
-    pub fn new(link: Box<dyn Link>, spec: EnvSpec, labels: Vec<String>, count: usize) -> Self {
-        Self { link, spec, labels, seen: vec![Seen::default(); count] }
+    pub fn new(
+        connection: Arc<Connection>,
+        spec: EnvSpec,
+        stop: Arc<AtomicBool>,
+        stray_note: Arc<Once>,
+    ) -> Self {
+        Self { seen: vec![Seen::default(); connection.count], connection, spec, stop, stray_note }
+    }
+
+    /// `Ok(None)` where `info` does not say.
+    fn said_success(&self, env: usize) -> Result<Option<bool>, &Value> {
+        match &self.seen[env].labels[self.connection.labels.len()] {
+            None | Some(Value::Missing) => Ok(None),
+            Some(Value::Number(said @ (0.0 | 1.0))) => Ok(Some(*said == 1.0)),
+            Some(other) => Err(other),
+        }
+    }
+
+    fn check_success(&self, env: usize) -> PyResult<()> {
+        let what = match self.said_success(env) {
+            Ok(_) => return Ok(()),
+            Err(Value::Number(number)) => number.to_string(),
+            Err(Value::Text(text)) => format!("the text {text:?}"),
+            Err(_) => "not one number".into(),
+        };
+        Err(refuse(format!(
+            "`is_success` is {what} at the end of an episode; it must be True or False, 1 or 0, or None"
+        )))
     }
 }
 
@@ -75,20 +119,29 @@ impl VecEnv for Bridge {
     }
 
     fn control(&self) -> Control {
-        self.link.control()
+        self.connection.link().control()
     }
 
     fn reset(&mut self, starts: &[(usize, u64)]) -> Result<(), EnvError> {
-        self.link.reset(starts, &mut self.seen).map_err(Raised::boxed)
+        self.connection.link().reset(starts, &mut self.seen).map_err(Raised::boxed)
     }
 
     fn advance(&mut self, starts: &[(usize, u64)]) -> Result<(), EnvError> {
-        self.link.advance(starts, &mut self.seen).map_err(Raised::boxed)
+        self.connection.link().advance(starts, &mut self.seen).map_err(Raised::boxed)
     }
 
     fn step(&mut self, envs: &[usize], actions: &[f32], steps: &mut Vec<Step>) -> Result<(), EnvError> {
         Python::attach(|py| py.check_signals()).map_err(Raised::boxed)?;
-        self.link.step(envs, actions, &mut self.seen).map_err(Raised::boxed)?;
+        if self.stop.load(Relaxed) {
+            return Err(StopRequest.into());
+        }
+        let mut link = self.connection.link();
+        link.step(envs, actions, &mut self.seen).map_err(Raised::boxed)?;
+        if let Some(stray) = &link.findings().stray {
+            self.stray_note.call_once(|| auxrl::note(stray));
+        }
+        let mut ended = envs.iter().filter(|&&env| self.seen[env].step.ends_episode());
+        ended.try_for_each(|&env| self.check_success(env)).map_err(Raised::boxed)?;
         steps.extend(envs.iter().map(|&env| self.seen[env].step));
         Ok(())
     }
@@ -98,15 +151,15 @@ impl VecEnv for Bridge {
     }
 
     fn label(&self, env: usize, name: &str) -> Option<Value> {
-        self.seen[env].labels[self.labels.iter().position(|label| label == name)?].clone()
+        self.seen[env].labels[self.connection.labels.iter().position(|label| label == name)?].clone()
     }
 
     fn label_names(&self) -> Vec<String> {
-        self.link.keys().iter().cloned().collect()
+        self.connection.link().findings().keys.iter().cloned().collect()
     }
 
     fn is_success(&self, env: usize, episode_return: f64) -> bool {
-        let said = self.seen[env].labels[self.labels.len()].as_ref().and_then(Value::number);
-        said.map_or(episode_return > 0.0, |said| said != 0.0)
+        // Only an episode that was cut before its end can have a value that is neither.
+        self.said_success(env).is_ok_and(|said| said.unwrap_or(episode_return > 0.0))
     }
 }

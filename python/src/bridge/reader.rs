@@ -5,20 +5,30 @@ use std::collections::BTreeSet;
 use auxrl::Value;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
+use serde::{Deserialize, Serialize};
 
 use super::Seen;
 use crate::errors::refuse;
-use crate::spaces::{Encoder, Spaces};
+use crate::spaces::{Encoded, Encoder, Spaces};
 use crate::values::{add_keys, column, entry, value};
+
+/// What has been noticed on the way, for messages.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Findings {
+    /// Those that `info` has had, for as long as a label was awaited.
+    pub keys: BTreeSet<String>,
+    /// A note on the first observation that was outside its bounds.
+    pub stray: Option<String>,
+}
 
 pub struct Reader {
     pub spaces: Spaces,
-    pub encoder: Encoder,
+    encoder: Encoder,
     /// The labels wanted, and then `is_success`.
-    wanted: Vec<Py<PyString>>,
+    pub wanted: Vec<Py<PyString>>,
     /// For each label, whether it has yet to arrive.
     awaited: Vec<bool>,
-    pub keys: BTreeSet<String>,
+    pub findings: Findings,
 }
 
 impl Reader {
@@ -29,7 +39,7 @@ impl Reader {
             spaces,
             wanted: wanted.map(|key| PyString::intern(py, key).unbind()).collect(),
             awaited: vec![true; labels.len()],
-            keys: BTreeSet::new(),
+            findings: Findings::default(),
         })
     }
 
@@ -39,12 +49,21 @@ impl Reader {
         info: &Bound<PyAny>,
         seen: &mut Seen,
     ) -> PyResult<()> {
-        self.encoder.read_one(observation, &mut seen.observation)?;
+        self.read_observations(observation, false, &mut [&mut seen.observation])?;
         seen.labels.clear();
         for key in &self.wanted {
             seen.labels.push(entry(info, key)?.as_ref().map(value));
         }
         self.note_keys(info, std::slice::from_ref(&seen.labels))
+    }
+
+    pub fn read_observations(
+        &mut self,
+        whole: &Bound<PyAny>,
+        is_batch: bool,
+        into: &mut [&mut Encoded],
+    ) -> PyResult<()> {
+        self.encoder.read(whole, is_batch, into, &mut self.findings.stray)
     }
 
     /// For each of a vector environment's environments, its labels.
@@ -63,7 +82,7 @@ impl Reader {
 
     fn note_keys(&mut self, infos: &Bound<PyAny>, each: &[Vec<Option<Value>>]) -> PyResult<()> {
         if self.awaited.contains(&true) {
-            add_keys(infos, &mut self.keys)?;
+            add_keys(infos, &mut self.findings.keys)?;
             for (label, awaited) in self.awaited.iter_mut().enumerate() {
                 *awaited &= each.iter().all(|labels| labels[label].is_none());
             }

@@ -1,17 +1,15 @@
 //! The user's own vector environment, in any of Gymnasium's autoreset modes.
 
-use std::collections::BTreeSet;
-
 use auxrl::Step;
 use auxrl::core::Control;
 use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 
-use super::reader::unpack;
+use super::reader::{Findings, unpack};
 use super::{Link, Reader, Seen, small_seed};
 use crate::errors::refuse;
-use crate::values::{entry, floats, mask, sized};
+use crate::values::{final_entries, floats, mask, sized};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Autoreset {
@@ -28,24 +26,35 @@ pub struct Vector {
     latest: Vec<Seen>,
     /// Those whose episodes have ended, and have not been moved on from.
     ended: Vec<bool>,
+    /// Gives the environment its own way of batching labels back.
+    restore: Py<PyAny>,
 }
 
 impl Vector {
     /// `autoreset` is the value of Gymnasium's `AutoresetMode`.
-    pub fn new(env: Py<PyAny>, count: usize, autoreset: &str, reader: Reader) -> Self {
+    pub fn new(env: &Bound<PyAny>, count: usize, autoreset: &str, reader: Reader) -> PyResult<Self> {
         let autoreset = match autoreset {
             "SameStep" => Autoreset::SameStep,
             "Disabled" => Autoreset::Disabled,
             _ => Autoreset::NextStep,
         };
-        Self { env, autoreset, reader, latest: vec![Seen::default(); count], ended: vec![false; count] }
+        let restore =
+            env.py().import("auxrl._vectors")?.call_method1("keep_labels", (env, &reader.wanted))?;
+        Ok(Self {
+            env: env.clone().unbind(),
+            autoreset,
+            reader,
+            latest: vec![Seen::default(); count],
+            ended: vec![false; count],
+            restore: restore.unbind(),
+        })
     }
 
     fn read(&mut self, observations: &Bound<PyAny>, infos: &Bound<PyAny>) -> PyResult<()> {
         let labels = self.reader.labels_of_each(infos, self.latest.len())?;
         self.latest.iter_mut().zip(labels).for_each(|(latest, labels)| latest.labels = labels);
         let mut into: Vec<_> = self.latest.iter_mut().map(|latest| &mut latest.observation).collect();
-        self.reader.encoder.read_each(observations, &mut into)
+        self.reader.read_observations(observations, true, &mut into)
     }
 
     /// Resets those that have ended, unless the environment does so itself.
@@ -64,12 +73,17 @@ impl Vector {
     /// Gives those that have ended their last observations and labels.
     fn read_final(&mut self, infos: &Bound<PyAny>, seen: &mut [Seen]) -> PyResult<()> {
         let part = |key: &str| {
-            entry(infos, key)?.ok_or_else(|| refuse(format!("an episode ended without `{key}` in `info`")))
+            final_entries(infos, key)?
+                .ok_or_else(|| refuse(format!("an episode ended without `{key}` in `info`")))
         };
         let (observations, infos) = (part("final_obs")?, part("final_info")?);
         let labels = self.reader.labels_of_each(&infos, seen.len())?;
         for (env, labels) in labels.into_iter().enumerate().filter(|&(env, _)| self.ended[env]) {
-            self.reader.encoder.read_one(&observations.get_item(env)?, &mut seen[env].observation)?;
+            self.reader.read_observations(
+                &observations.get_item(env)?,
+                false,
+                &mut [&mut seen[env].observation],
+            )?;
             seen[env].labels = labels;
         }
         Ok(())
@@ -131,7 +145,15 @@ impl Link for Vector {
         })
     }
 
-    fn keys(&self) -> &BTreeSet<String> {
-        &self.reader.keys
+    fn findings(&self) -> &Findings {
+        &self.reader.findings
+    }
+}
+
+impl Drop for Vector {
+    fn drop(&mut self) {
+        Python::attach(|py| {
+            self.restore.call0(py).map(drop).unwrap_or_else(|error| error.write_unraisable(py, None))
+        });
     }
 }

@@ -1,54 +1,28 @@
 //! Single environments in other processes, each of which takes every Nth.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::net::Shutdown;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use pyo3::exceptions::{PyChildProcessError, PyKeyboardInterrupt};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
+use super::reader::Findings;
 use super::wire::Wire;
-use super::{Link, Local, Reader, Seen};
+use super::worker::{Order, Reply, Report, Setup, kill_group};
+use super::{Link, Seen};
 use crate::errors::refuse;
 use crate::spaces::Spaces;
 
 /// How long the workers get to close their environments.
 const GRACE: Duration = Duration::from_secs(5);
-
-#[derive(Serialize, Deserialize)]
-struct Setup {
-    /// The function that makes an environment, pickled.
-    make: ByteBuf,
-    spaces: String,
-    labels: Vec<String>,
-    count: usize,
-}
-
-/// With the worker's own numbers for its environments.
-#[derive(Serialize, Deserialize)]
-enum Order {
-    Reset(Vec<(usize, u64)>),
-    Step(Vec<usize>, Vec<f32>),
-}
-
-/// What the environments of an order have seen and any keys, or else a pickled exception.
-type Reply = Result<(Vec<Seen>, BTreeSet<String>), ByteBuf>;
-
-impl Order {
-    fn envs(&self) -> Vec<usize> {
-        match self {
-            Self::Reset(starts) => starts.iter().map(|start| start.0).collect(),
-            Self::Step(envs, _) => envs.clone(),
-        }
-    }
-}
 
 struct Worker {
     process: Child,
@@ -56,11 +30,16 @@ struct Worker {
 }
 
 impl Worker {
-    fn reply(&mut self) -> PyResult<(Vec<Seen>, BTreeSet<String>)> {
-        let Some(reply) = self.wire.receive::<Reply>()? else {
-            let status = self.process.wait()?;
-            return Err(pyo3::exceptions::PyChildProcessError::new_err(format!(
-                "a worker process ended with {status}"
+    fn reply(&mut self, stop: &AtomicBool) -> PyResult<Report<Seen>> {
+        let has_gone = || match stop.load(Relaxed) {
+            true => Err(PyKeyboardInterrupt::new_err(())),
+            false => Ok(self.process.try_wait()?.is_some()),
+        };
+        let Some(reply) = self.wire.receive::<Reply>(has_gone)? else {
+            self.end_by(Instant::now() + GRACE);
+            return Err(PyChildProcessError::new_err(format!(
+                "a worker process ended with {}",
+                self.process.wait()?
             )));
         };
         reply.map_err(|pickled| {
@@ -72,28 +51,39 @@ impl Worker {
             })
         })
     }
+
+    /// Waits for it to exit, and then leaves none of its processes.
+    fn end_by(&mut self, deadline: Instant) {
+        while matches!(self.process.try_wait(), Ok(None)) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        kill_group(self.process.id());
+        self.process.wait().ok();
+    }
 }
 
 pub struct Workers {
     workers: Vec<Worker>,
-    keys: BTreeSet<String>,
+    findings: Findings,
+    stop: Arc<AtomicBool>,
 }
 
 impl Workers {
-    /// Starts this many processes, for `count` environments in all.
+    /// Starts this many processes, for an environment from each of the `seeds`.
     pub fn new(
         make: &Py<PyAny>,
         spaces: &Spaces,
         labels: &[String],
-        count: usize,
+        seeds: &[u32],
         processes: usize,
+        stop: Arc<AtomicBool>,
     ) -> PyResult<Self> {
         let (make, python, variables): (Vec<u8>, OsString, Vec<(OsString, OsString)>) =
             Python::attach(|py| py.import("auxrl._worker")?.call_method1("prepare", (make,))?.extract())?;
-        let mut all = Self { workers: Vec::new(), keys: BTreeSet::new() };
+        let mut all = Self { workers: Vec::new(), findings: Findings::default(), stop };
         for _ in 0..processes {
             let (ours, theirs) = UnixStream::pair()?;
-            // In a group of its own it misses the terminal's Ctrl-C, and ends when this process hangs up.
+            // In a group of its own it misses the terminal's Ctrl-C, and can be ended with all that it has started.
             let process = Command::new(&python)
                 .args(["-c", "from auxrl._worker import main; main()"])
                 .envs(variables.clone())
@@ -104,15 +94,15 @@ impl Workers {
         }
         let spaces = serde_json::to_string(spaces).map_err(refuse)?;
         for (index, worker) in all.workers.iter_mut().enumerate() {
-            let count = (count - index).div_ceil(processes);
             worker.wire.send(&Setup {
+                parent: std::process::id(),
                 make: make.clone().into(),
                 spaces: spaces.clone(),
                 labels: labels.into(),
-                count,
+                seeds: seeds[index..].iter().step_by(processes).copied().collect(),
             });
         }
-        all.workers.iter_mut().try_for_each(|worker| worker.reply().map(drop))?;
+        all.workers.iter_mut().try_for_each(|worker| worker.reply(&all.stop).map(drop))?;
         Ok(all)
     }
 
@@ -126,9 +116,12 @@ impl Workers {
             }
         }
         for (index, worker, envs) in busy {
-            let (each, keys) = worker.reply()?;
+            let Report { seen: each, findings } = worker.reply(&self.stop)?;
             envs.into_iter().zip(each).for_each(|(env, own)| seen[env * processes + index] = own);
-            self.keys.extend(keys);
+            if let Some(Findings { keys, stray }) = findings {
+                self.findings.keys.extend(keys);
+                self.findings.stray = self.findings.stray.take().or(stray);
+            }
         }
         Ok(())
     }
@@ -165,51 +158,19 @@ impl Link for Workers {
         self.carry_out((0..processes).map(order).collect(), seen)
     }
 
-    fn keys(&self) -> &BTreeSet<String> {
-        &self.keys
+    fn findings(&self) -> &Findings {
+        &self.findings
     }
 }
 
 impl Drop for Workers {
     fn drop(&mut self) {
-        self.workers.iter().for_each(|worker| drop(worker.wire.0.shutdown(Shutdown::Both)));
-        let asked = Instant::now();
-        for Worker { process, .. } in &mut self.workers {
-            while matches!(process.try_wait(), Ok(None)) && asked.elapsed() < GRACE {
-                std::thread::sleep(Duration::from_millis(5));
-            }
-            process.kill().and_then(|()| process.wait()).ok();
+        for Worker { wire, .. } in &mut self.workers {
+            wire.send(&Order::Close);
+            // This frees one that is still writing a reply.
+            wire.0.shutdown(Shutdown::Both).ok();
         }
+        let deadline = Instant::now() + GRACE;
+        self.workers.iter_mut().for_each(|worker| worker.end_by(deadline));
     }
-}
-
-/// A worker's life: it carries out the orders on its standard input until that is closed. `load` unpickles the function
-/// that makes an environment, and `pack` pickles an exception.
-#[pyfunction]
-pub fn serve(py: Python, load: &Bound<PyAny>, pack: &Bound<PyAny>) -> PyResult<()> {
-    let mut wire = Wire::new(std::io::stdin().as_fd().try_clone_to_owned()?.into())?;
-    let mut work = || -> PyResult<()> {
-        let Some(Setup { make, spaces, labels, count }) = wire.receive()? else { return Ok(()) };
-        let reader = Reader::new(py, serde_json::from_str(&spaces).map_err(refuse)?, &labels)?;
-        let mut local = Local::new(&load.call1((PyBytes::new(py, &make),))?, count, reader)?;
-        let (mut seen, mut reported) = (vec![Seen::default(); count], 0);
-        wire.send(&Reply::Ok(Default::default()));
-        while let Some(order) = py.detach(|| wire.receive::<Order>())? {
-            match &order {
-                Order::Reset(starts) => local.reset(starts, &mut seen),
-                Order::Step(envs, actions) => local.step(envs, actions, &mut seen),
-            }?;
-            let has_news = std::mem::replace(&mut reported, local.keys().len()) < reported;
-            let keys = if has_news { local.keys().clone() } else { BTreeSet::new() };
-            wire.send(&Ok::<_, ByteBuf>((
-                order.envs().iter().map(|&env| &seen[env]).collect::<Vec<_>>(),
-                keys,
-            )));
-        }
-        Ok(())
-    };
-    if let Err(error) = work() {
-        wire.send(&Reply::Err(pack.call1((error.into_value(py),))?.extract::<Vec<u8>>()?.into()));
-    }
-    Ok(())
 }

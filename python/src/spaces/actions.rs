@@ -96,7 +96,10 @@ impl Actions {
                     actions.iter().zip(low.iter().zip(high).cycle()).map(|(&action, (&low, &high))| {
                         let [low, high] = [low, high].map(|limit| limit.map(|limit| limit.0));
                         let number = match (low, high) {
-                            (Some(low), Some(high)) => low + (high - low) * (f64::from(action) + 1.0) / 2.0,
+                            // In halves, as the distance between the largest bounds overflows.
+                            (Some(low), Some(high)) => {
+                                low + (high / 2.0 - low / 2.0) * (f64::from(action) + 1.0)
+                            }
                             (Some(bound), None) => bound + 1.0 + f64::from(action),
                             (None, Some(bound)) => bound - 1.0 + f64::from(action),
                             (None, None) => action.into(),

@@ -1,0 +1,67 @@
+"""What users' vector environments need: checks that they are apart, and labels that arrive as they were given."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from auxrl._identity import is_envpool
+from auxrl._native import Error
+
+
+def members_of(env: Any) -> list[gym.Env]:
+    """The single environments in a `SyncVectorEnv`. Those of any other cannot be reached."""
+    return list(env.unwrapped.envs) if isinstance(env.unwrapped, gym.vector.SyncVectorEnv) else []
+
+
+def check_members(env: Any) -> None:
+    members = members_of(env)
+    if len({id(member.unwrapped) for member in members}) < len(members):
+        raise Error("the vector environment holds the same environment several times; make a new one for each slot")
+
+
+def check_apart(env: Any, eval_env: Any) -> None:
+    """Refuses an `eval_env` that would step training's environments, or replay their episodes."""
+    if not hasattr(eval_env, "unwrapped") or isinstance(eval_env, type):
+        return
+    trained, scored = ({id(each.unwrapped) for each in [own, *members_of(own)]} for own in [env, eval_env])
+    if trained & scored:
+        raise Error("`eval_env` is the environment that is trained on; validation needs another")
+    seeds = _envpool_seeds(env)
+    if shared := seeds & _envpool_seeds(eval_env):
+        raise Error(
+            f"`eval_env` would replay {len(shared)} of training's streams of episodes, as EnvPool gives its "
+            f"environments consecutive seeds; make it with `seed={max(seeds) + 1}` or more"
+        )
+
+
+def _envpool_seeds(env: Any) -> set[int]:
+    if not is_envpool(env.unwrapped):
+        return set()
+    config = env.unwrapped.config
+    return set(config.get("env_seed") or range(config["seed"], config["seed"] + config["num_envs"]))
+
+
+def keep_labels(env: Any, keys: list[str]) -> Callable[[], None]:
+    """Until the function that it returns is called, these keys of `info` are batched as objects.
+
+    Gymnasium casts all of a key's values to the type of the first, so `None` can become `False`, and 0.5 can become 0.
+    """
+    batcher = env.unwrapped
+    if not isinstance(batcher, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
+        return lambda: None
+    add_others = batcher._add_info
+
+    def add_info(infos: dict[str, Any], info: dict[str, Any], slot: int) -> dict[str, Any]:
+        for key in info.keys() & keys:
+            if key not in infos:
+                infos[key] = np.full(batcher.num_envs, None)
+                infos[f"_{key}"] = np.zeros(batcher.num_envs, bool)
+            value = info[key]
+            infos[key][slot] = value.copy() if isinstance(value, np.ndarray | list) else value
+            infos[f"_{key}"][slot] = True
+        return add_others(infos, {key: value for key, value in info.items() if key not in keys}, slot)
+
+    vars(batcher)["_add_info"] = add_info
+    return lambda: vars(batcher).__delitem__("_add_info")
