@@ -67,11 +67,12 @@ def probe_function(make: Callable[[], gym.Env]) -> Probed:
         layers = _identity.layers_of(first)
         spaces = _spaces_of(first.observation_space, first.action_space, layers)
         played = _episodes.play(first)
-        replays = _episodes.play(first).digest == played.digest
+        replayed = _episodes.play(first)
+        replays = replayed.digest == played.digest
         spaces.samples = played.observations
         probed = Probed(_name(first), spaces, {}, _wrappers.known_normalizers(layers))
-        # The median step, since the first are often checked or compiled.
-        probed.step_seconds, working = sorted(played.timings)[len(played.timings) // 2]
+        # A quick step of the second play, since the first are often checked or compiled, and probing slows them all.
+        probed.step_seconds, working = sorted(replayed.timings)[len(replayed.timings) // 4]
         probed.busy_share = working / max(probed.step_seconds, 1e-9)
         probed.has_one_mission = spaces.is_symbolic() and _has_one_mission(first)
 

@@ -52,16 +52,21 @@ def keep_labels(env: Any, keys: list[str]) -> Callable[[], None]:
     if not isinstance(batcher, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
         return lambda: None
     add_others = batcher._add_info
+    wanted = frozenset(keys)
 
     def add_info(infos: dict[str, Any], info: dict[str, Any], slot: int) -> dict[str, Any]:
-        for key in info.keys() & keys:
+        if not info:
+            return infos
+        if wanted.isdisjoint(info):
+            return add_others(infos, info, slot)
+        for key in wanted.intersection(info):
             if key not in infos:
                 infos[key] = np.full(batcher.num_envs, None)
                 infos[f"_{key}"] = np.zeros(batcher.num_envs, bool)
             value = info[key]
             infos[key][slot] = value.copy() if isinstance(value, np.ndarray | list) else value
             infos[f"_{key}"][slot] = True
-        return add_others(infos, {key: value for key, value in info.items() if key not in keys}, slot)
+        return add_others(infos, {key: value for key, value in info.items() if key not in wanted}, slot)
 
     vars(batcher)["_add_info"] = add_info
     return lambda: vars(batcher).__delitem__("_add_info")

@@ -5,7 +5,7 @@ mod page;
 mod series;
 mod sheets;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -32,7 +32,9 @@ impl Comparison {
             .collect::<Result<_>>()?;
         let mut files = vec![(PAGE.to_owned(), page::html(self, &charts, &figures).into_bytes())];
         files.extend(sheets::all(self, &charts)?);
-        files.extend(self.event_files(&charts)?);
+        let event_files = self.event_files(&charts)?;
+        files.extend(emptied_event_files(directory, &event_files)?);
+        files.extend(event_files);
         files.extend(figures.into_iter().map(|(chart, svg)| (chart.file_name(), svg.into_bytes())));
         replace_report(directory, &files)?;
         Ok(directory.join(PAGE))
@@ -58,9 +60,23 @@ impl Comparison {
     }
 }
 
+/// The names of the files of any earlier report, a line each.
+fn earlier_files(directory: &Path) -> Result<String> {
+    let contents = directory.join(CONTENTS);
+    Ok(if contents.exists() { std::fs::read_to_string(&contents)? } else { String::new() })
+}
+
+/// Those that the `new` ones supersede. TensorBoard's Python reader never gets past a file that has been removed.
+fn emptied_event_files(directory: &Path, new: &[(String, Vec<u8>)]) -> Result<Vec<(String, Vec<u8>)>> {
+    let folders: BTreeSet<_> = new.iter().map(|(name, _)| Path::new(name).parent()).collect();
+    let earlier = earlier_files(directory)?;
+    let superseded = earlier.lines().filter(|name| folders.contains(&Path::new(name).parent()));
+    Ok(superseded.map(|name| (name.into(), Vec::new())).collect())
+}
+
 fn replace_report(directory: &Path, files: &[(String, Vec<u8>)]) -> Result<()> {
     let contents = directory.join(CONTENTS);
-    let old = if contents.exists() { std::fs::read_to_string(&contents)? } else { String::new() };
+    let old = earlier_files(directory)?;
     let (old, new): (Vec<&str>, Vec<&str>) =
         (old.lines().collect(), files.iter().map(|file| file.0.as_str()).collect());
     for path in new.iter().filter(|name| !old.contains(name)).map(|name| directory.join(name)) {

@@ -235,7 +235,8 @@ fn a_report_has_each_arms_curve_and_replaces_only_a_report() {
     let first = names();
     sandbox.run("compare runs");
     // A running TensorBoard goes on only to a file with a later name.
-    assert!(names().len() == 1 && names() > first);
+    assert!(names().len() == 2 && names()[0] == first[0]);
+    assert!(sandbox.read(&format!("runs/report/tensorboard/Level/x/{}", first[0])).is_empty());
     let curve = &sandbox.events("runs/report/tensorboard/Level/x")["eval/success_rate"];
     assert_eq!(
         curve,
