@@ -27,13 +27,25 @@ pub trait EnvSource: Send + Sync {
     /// Runs record it as their `env`.
     fn name(&self) -> String;
 
-    fn identity(&self) -> Identity;
+    /// What tells it from other environments of its name. By default, only its spaces do.
+    fn identity(&self) -> Identity {
+        Identity::default()
+    }
 
     /// Whether other processes get the same digest of its episodes. This can take seconds.
-    fn repeats_elsewhere(&self) -> bool;
+    fn repeats_elsewhere(&self) -> bool {
+        true
+    }
 
-    /// The same environments, with their spaces read another way.
-    fn read_as(&self, reading: &Reading) -> Result<Arc<dyn EnvSource>>;
+    /// The same environments, with their spaces read another way. `None` keeps these, as a source does that has only one.
+    fn read_as(&self, reading: &Reading) -> Result<Option<Arc<dyn EnvSource>>> {
+        ensure!(!reading.config.is_some_and(Config::overrides_reading), OVERRIDES_NEED_PYTHON);
+        let ours = self.spaces();
+        if let Some(theirs) = reading.stored.as_ref().filter(|&stored| *stored != unrecorded_spaces()) {
+            ensure!(*theirs == ours, "it has other spaces: {ours}, not {theirs}");
+        }
+        Ok(None)
+    }
 
     fn spec(&self) -> EnvSpec;
 
@@ -41,7 +53,9 @@ pub trait EnvSource: Send + Sync {
     fn spaces(&self) -> serde_json::Value;
 
     /// The same in words, a line for each part.
-    fn explain(&self) -> Vec<String>;
+    fn explain(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// The settings that suit it, where they differ from those of the built-in levels.
     fn defaults(&self) -> Result<Layer>;
@@ -49,7 +63,17 @@ pub trait EnvSource: Send + Sync {
     fn open(&self, request: &Request) -> Result<Box<dyn VecEnv>>;
 
     /// Whether scoring plays in training's own environments, which ends the episodes under way there.
-    fn scores_in_training_envs(&self) -> bool;
+    fn scores_in_training_envs(&self) -> bool {
+        false
+    }
+}
+
+pub(crate) const OVERRIDES_NEED_PYTHON: &str =
+    "`observation`, `action_range` and `time_limit` are settings of Python environments";
+
+/// Stands for the spaces of demonstrations that did not record them, and so were read by the rules of format 1.
+pub fn unrecorded_spaces() -> serde_json::Value {
+    serde_json::json!({"format": 1})
 }
 
 /// How to read an environment's spaces.
@@ -119,7 +143,8 @@ impl Hosted {
 
     /// The same environments for one run, whose steps fail once `stop` is set.
     pub fn read_as(&self, reading: &Reading, stop: &Arc<AtomicBool>) -> Result<Self> {
-        Ok(Self { stop: stop.clone(), ..Self::new(self.source.read_as(reading)?) })
+        let source = self.source.read_as(reading)?.unwrap_or(self.source.clone());
+        Ok(Self { stop: stop.clone(), ..Self::new(source) })
     }
 
     /// For this many of a run's training environments.

@@ -231,8 +231,8 @@ impl EnvSource for Source {
         Python::attach(|py| self.found.repeats_elsewhere.call0(py)?.extract(py)).unwrap_or(true)
     }
 
-    fn read_as(&self, reading: &Reading) -> Result<Arc<dyn EnvSource>> {
-        Self::read(self.found.clone(), reading)
+    fn read_as(&self, reading: &Reading) -> Result<Option<Arc<dyn EnvSource>>> {
+        Self::read(self.found.clone(), reading).map(Some)
     }
 
     fn spec(&self) -> EnvSpec {

@@ -79,6 +79,10 @@ impl Config {
         self.frames.unwrap_or_default().next_multiple_of(self.frames_per_update())
     }
 
+    pub(crate) fn overrides_reading(&self) -> bool {
+        self.observation.is_some() || self.action_range.is_some() || self.time_limit.is_some()
+    }
+
     pub(crate) fn cores(&self) -> usize {
         self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, Into::into))
     }

@@ -34,9 +34,8 @@ pub struct Info {
 }
 
 impl Info {
-    /// A file that has none was recorded by the rules of the first format of `spaces.json`.
     pub fn spaces(self) -> serde_json::Value {
-        self.spaces.unwrap_or(serde_json::json!({"format": 1}))
+        self.spaces.unwrap_or_else(crate::source::unrecorded_spaces)
     }
 }
 

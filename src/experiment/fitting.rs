@@ -11,19 +11,14 @@ use super::Experiment;
 use crate::demos::DemoFile;
 use crate::identity::{CALLBACKS, DIGEST, Identity};
 use crate::run::read_weights;
-use crate::source::{Reading, read_spaces};
+use crate::source::{OVERRIDES_NEED_PYTHON, Reading, read_spaces};
 use crate::tasks::{Tasks, find_levels};
 use crate::{Algo, Config};
 
 impl<N: Network> Experiment<'_, N> {
     /// For a new run. It reads the spaces as did the run or the demonstrations that it learns from.
     pub(super) fn for_new_run(&self, config: &Config) -> Result<Experiment<'_, N>> {
-        let overrides =
-            config.observation.is_some() || config.action_range.is_some() || config.time_limit.is_some();
-        ensure!(
-            self.is_hosted() || !overrides,
-            "`observation`, `action_range` and `time_limit` are settings of Python environments"
-        );
+        ensure!(self.is_hosted() || !config.overrides_reading(), OVERRIDES_NEED_PYTHON);
         let read = |stored| self.tasks.read_as(&Reading { stored, config: Some(config) }, &self.stop);
         let mut tasks = if config.algo == Algo::Imitation {
             let demos = config.demos()?;

@@ -6,6 +6,8 @@ use crate::support::{SMALL, Sandbox};
 
 const RDPG: &str = "--algo rdpg --env Pendulum-v1 --width 4 --warmup 0 --eval-episodes 1";
 
+type Change = fn(&mut Value);
+
 /// By keys of maps and places in arrays. `*` is the first entry of either.
 fn find<'a>(value: &'a mut Value, path: &str) -> &'a mut Value {
     path.split('/').fold(value, |value, key| match value {
@@ -27,7 +29,7 @@ fn a_checkpoint_whose_parts_do_not_fit_is_refused() {
     let grid = SMALL.to_owned();
     let learners = format!("{SMALL} --learners 2");
     let rdpg = RDPG.to_owned();
-    let cases: [(&String, &str, fn(&mut Value), &str); 8] = [
+    let cases: [(_, _, Change, _); 8] = [
         (&grid, "weights/*/values", shorten, "do not fill"),
         (&grid, "adam/moments/*/1", shorten, "moments"),
         (&grid, "envs/0/actions", |actions| *actions = Value::Array(vec![255.into()]), "not an action"),

@@ -36,9 +36,9 @@ impl Spaces {
         spaces.observation.check().and(spaces.action.check()).map(|()| spaces)
     }
 
-    /// Refuses a stored reading that is damaged or newer. Demonstrations in format 1 store only that number.
+    /// Refuses a stored reading that is damaged or newer.
     pub fn check_stored(json: &serde_json::Value) -> Result<()> {
-        if *json == serde_json::json!({"format": 1}) {
+        if *json == auxrl::source::unrecorded_spaces() {
             return Ok(());
         }
         let Self { format, time_limit, layout, .. } = Self::from_json(json.clone())?;
