@@ -7,34 +7,40 @@ use auxrl_agent::{Agent, Algorithm, Player};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::seeds::{self, Stream};
 use auxrl_core::{ActionKind, EnvSpec};
-use auxrl_nn::{Network, StandardNetwork, Weight, Weights, WeightsError};
+use auxrl_nn::{Network, NetworkParts, StandardNetwork, Weight, Weights, WeightsError};
 
 use crate::config::NETWORK_KEYS;
 use crate::run::{read_normalizers, read_weights};
 use crate::{Algo, Config};
 
-pub type MakeNetwork<'a, N> = dyn Fn(&Config, &EnvSpec, &mut Stream) -> N + Sync + 'a;
+pub type MakeNetwork<'a, N> = dyn Fn(&Config, &EnvSpec, NetworkParts, &mut Stream) -> N + Sync + 'a;
 
 /// The policy and the heads of a run on an [`crate::source::EnvSource`] of this spec, without the environment itself.
 pub fn load_player(directory: &Path, spec: &EnvSpec) -> Result<Player<StandardNetwork>> {
     let config = Config::of_run(directory)?;
-    let agent = new_agent(&standard_network, &config, spec, &config.aux.parse()?);
+    let agent = new_agent(&standard_network, NetworkParts::default(), &config, spec, &config.aux.parse()?);
     Ok(Player::new(with_weights(agent, &read_weights(directory)?)?, spec.observation))
 }
 
-pub fn standard_network(config: &Config, spec: &EnvSpec, stream: &mut Stream) -> StandardNetwork {
+pub fn standard_network(
+    config: &Config,
+    spec: &EnvSpec,
+    parts: NetworkParts,
+    stream: &mut Stream,
+) -> StandardNetwork {
     // Of an action that is not one choice, a network is told only that there was one.
     let actions = if spec.action_kind == ActionKind::Choice { spec.actions } else { 1 };
-    config.network().init(spec.observation, actions, stream)
+    config.network().init_with(parts, spec.observation, actions, stream)
 }
 
 pub fn new_agent<N: Network>(
     make: &MakeNetwork<N>,
+    parts: NetworkParts,
     config: &Config,
     spec: &EnvSpec,
     heads: &HeadSpecs,
 ) -> Agent<N> {
-    let network = make(config, spec, &mut seeds::stream(config.seed, "network", &[]));
+    let network = make(config, spec, parts, &mut seeds::stream(config.seed, "network", &[]));
     let agent = Agent::new(network, spec.actions, heads, config.seed).with_actions(spec.action_kind.clone());
     if config.algo == Algo::Rdpg { agent.deterministic() } else { agent }
 }
@@ -74,8 +80,8 @@ fn inherit(weights: &mut Weights, config: &Config, (theirs, mut stored): (Config
         "only rdpg reads a policy's outputs as rdpg does"
     );
     for name in Vec::from_iter(weights.0.keys().cloned()) {
-        // A head that it lacks, or that has changed its size, is a new head. The same goes for the scale of rewards.
-        let is_optional = name.starts_with("aux.") || name.starts_with("reward.");
+        // A head that it lacks, or that has changed its size, is a new head. The same goes for tasks and the scale of rewards.
+        let is_optional = ["aux.", "tasks.", "reward."].iter().any(|prefix| name.starts_with(prefix));
         let weight = stored.0.remove(&name).ok_or_else(|| WeightsError::Missing(name.clone()));
         weight
             .and_then(|weight| replace(weights, name, weight))

@@ -11,6 +11,8 @@
 //!
 //! [`Experiment::new`] takes your own [`Env`], and [`Experiment::with_network`] your own burn module.
 
+#![forbid(unsafe_code)]
+
 mod agents;
 pub mod cli;
 mod cluster;
@@ -36,19 +38,23 @@ mod training;
 mod validation;
 
 pub use agents::load_player;
-pub use auxrl_agent::Score;
+pub use auxrl_agent::{Loss, Score};
+pub use auxrl_aux::{AuxTask, SequenceBatch, TaskLoss};
 pub use auxrl_core::{
-    ActionKind, Env, EnvSpec, Kind, LabelSpec, Observation, ObservationSpace, Step, SymbolicSpace, Value,
-    seeds,
+    ActionKind, Env, EnvSpec, Kind, LabelSpec, Means, Observation, ObservationSpace, Observations, Step,
+    SymbolicSpace, Value, seeds,
 };
-pub use auxrl_nn::{CoreKind, MissionKind, Network, Precision, Sequences};
+pub use auxrl_nn::distributions::ActionDistribution;
+pub use auxrl_nn::{
+    CoreKind, MissionKind, Network, ObservationEncoder, Precision, RecurrentCell, Sequences, ValueHead,
+};
 pub use compare::{
     ArmResult, CompareOptions, Comparison, Contrast, Estimate, Figures, Level as ComparedLevel, Metric,
     RunResult, Scale, Test, Verdict, compare,
 };
 pub use config::{Algo, Config, Key, Layer, PRESETS, TimeLimit, parse_count};
 pub use device::DeviceKind;
-pub use experiment::{Experiment, Probe, ProbedHead, Recorded, Recording};
+pub use experiment::{Experiment, PartContext, Probe, ProbedHead, Recorded, Recording};
 pub use files::write_atomically;
 pub use measure::Measure;
 pub use progress::note;

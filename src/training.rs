@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use auxrl_agent::{Algorithm, Report, Score, TrainError, Turn};
+use auxrl_agent::{Algorithm, Iteration, Report, Score, TrainError};
 use auxrl_core::Metrics;
 use auxrl_nn::Weights;
 use burn::module::Module;
@@ -262,7 +262,7 @@ impl<A: Algorithm> Training<'_, A> {
         let (progress, diagnosed) =
             ((turn.start as f64 / self.config.budget() as f64) as f32, self.heads_to_diagnose(&turn));
         let Report { metrics, episodes, collecting_seconds, learning_seconds, time } =
-            self.trainer.advance(Turn { progress, diagnosed, pool: self.pool, stop })?;
+            self.trainer.advance(Iteration { progress, diagnosed, pool: self.pool, stop })?;
         self.totals.collecting_seconds += collecting_seconds;
         self.totals.learning_seconds += learning_seconds;
         self.totals.spent += time;

@@ -22,7 +22,7 @@ pub trait Algorithm: Send {
     fn frames(&self) -> u64;
 
     /// Takes a turn: a rollout and its update, or an epoch.
-    fn advance(&mut self, turn: Turn) -> Result<Report, TrainError>;
+    fn advance(&mut self, turn: Iteration) -> Result<Report, TrainError>;
 
     /// The agent's, and those of any other network or normaliser under a name of its own.
     fn weights(&self) -> Weights {
@@ -47,11 +47,11 @@ pub trait Teammate: Algorithm {
     fn team(&mut self) -> &mut Team;
 
     /// Those that a turn adds.
-    fn frames_per_turn(&self) -> u64;
+    fn frames_per_iteration(&self) -> u64;
 }
 
 #[derive(Clone)]
-pub struct Turn<'a> {
+pub struct Iteration<'a> {
     /// That of the schedules, from 0 to 1.
     pub progress: f32,
     /// The heads whose gradients are to be measured.

@@ -19,7 +19,7 @@ pub struct EpisodeResult {
 
 /// What an agent keeps of an episode, beside its network's memory.
 #[derive(Clone, Default)]
-pub struct Trail {
+pub struct EpisodeState {
     /// Where actions are no single choice, it is 0 after the first step.
     pub last_action: Option<u32>,
     pub repeats: Repeats,
@@ -38,8 +38,8 @@ pub struct Episode {
     pub actions: Vec<u32>,
     pub length: usize,
     /// It has ended, and the environment needs a step to begin the next.
-    pub is_idle: bool,
-    trail: Trail,
+    pub is_autoreset: bool,
+    trail: EpisodeState,
     total_reward: f64,
 }
 
@@ -54,7 +54,7 @@ pub struct Episodes {
 impl Episodes {
     /// None has started yet.
     pub fn new(envs: Box<dyn VecEnv>, repeats: Repeats) -> Self {
-        let episode = Episode { trail: Trail { last_action: None, repeats }, ..Episode::default() };
+        let episode = Episode { trail: EpisodeState { last_action: None, repeats }, ..Episode::default() };
         let (spec, control, each) = (envs.spec(), envs.control(), vec![episode; envs.count()]);
         Self { envs, spec, control, each, steps: Vec::new() }
     }
@@ -72,8 +72,8 @@ impl Episodes {
         }
         for &(env, seed) in starts {
             match self.control {
-                Control::Lockstep { idle_step: true } if !self.each[env].is_idle => {
-                    self.each[env].is_idle = true
+                Control::Lockstep { autoreset_step: true } if !self.each[env].is_autoreset => {
+                    self.each[env].is_autoreset = true
                 }
                 _ => self.begin(env, seed),
             }
@@ -86,7 +86,7 @@ impl Episodes {
         episode.actions.clear();
         episode.trail.repeats.advance(None, || self.envs.observe(env));
         (episode.seed, episode.length, episode.total_reward) = (seed, 0, 0.0);
-        (episode.trail.last_action, episode.is_idle) = (None, false);
+        (episode.trail.last_action, episode.is_autoreset) = (None, false);
     }
 
     /// An idle step counts as the end of an episode.
@@ -97,7 +97,7 @@ impl Episodes {
         for ((&env, step), action) in envs.iter().zip(&mut self.steps).zip(actions) {
             let (episode, numbers, action) =
                 (&mut self.each[env], action, number_of(action, &self.spec.action_kind));
-            if episode.is_idle {
+            if episode.is_autoreset {
                 *step = Step { terminated: true, ..Step::default() };
                 continue;
             }
@@ -156,17 +156,17 @@ impl Episodes {
         observations.set(row, self.envs.observe(env)).map_err(|problem| self.error(env, problem.to_string()))
     }
 
-    pub fn sight(&self, envs: &[usize]) -> Result<Sight, TrainError> {
+    pub fn observe(&self, envs: &[usize]) -> Result<ObservationBatch, TrainError> {
         let mut observations = Observations::zeros(self.spec.observation, envs.len());
         for (row, &env) in envs.iter().enumerate() {
             self.observe_into(env, &mut observations, row)?;
         }
-        Ok(Sight::new(observations, envs.iter().map(|&env| &self.each[env].trail)))
+        Ok(ObservationBatch::new(observations, envs.iter().map(|&env| &self.each[env].trail)))
     }
 
     /// An idle environment has none.
     pub fn label(&self, env: usize, name: &str) -> Option<Value> {
-        if self.each[env].is_idle { None } else { self.envs.label(env, name) }
+        if self.each[env].is_autoreset { None } else { self.envs.label(env, name) }
     }
 
     /// The expert's, among this many actions.
@@ -210,14 +210,14 @@ impl LabelSource for Episodes {
 }
 
 /// The current observation of each of some episodes, as sequences of one step.
-pub struct Sight {
+pub struct ObservationBatch {
     pub observations: Observations,
     pub last_actions: Vec<Option<u32>>,
     pub repeats: Vec<u8>,
 }
 
-impl Sight {
-    pub fn new<'a>(observations: Observations, trails: impl Iterator<Item = &'a Trail>) -> Self {
+impl ObservationBatch {
+    pub fn new<'a>(observations: Observations, trails: impl Iterator<Item = &'a EpisodeState>) -> Self {
         let (mut last_actions, mut repeats) = (Vec::with_capacity(observations.rows()), Vec::new());
         for trail in trails {
             last_actions.push(trail.last_action);

@@ -8,8 +8,8 @@ use auxrl_nn::{Matrix, Network};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::cycle::CycleDetector;
 use crate::episodes::Episodes;
-use crate::rut::Rut;
 use crate::{Agent, EpisodeResult, TrainError};
 
 /// Means over some episodes.
@@ -105,22 +105,22 @@ fn play<N: Network>(
     // With counts of repeats, the input never comes round again.
     let is_replayed = episodes.control == Control::Replay && agent.action_kind == ActionKind::Choice;
     let skips = is_replayed && agent.repeat_penalty.is_none() && cap == usize::MAX;
-    let mut ruts: Vec<Rut> =
-        playing.iter().filter(|_| skips).map(|_| Rut::new(episodes.spec.observation)).collect();
+    let mut cycles: Vec<CycleDetector> =
+        playing.iter().filter(|_| skips).map(|_| CycleDetector::new(episodes.spec.observation)).collect();
     let (mut memory, mut results) = (Matrix::zeros(playing.len(), size), Vec::new());
     while !playing.is_empty() {
-        let output = agent.forward(episodes.sight(&playing)?.sequences(), &memory);
-        let steps = episodes.step(&playing, &agent.likeliest(output.actor_critic))?.to_vec();
-        memory = Matrix::of(output.memory);
+        let output = agent.forward(episodes.observe(&playing)?.sequences(), &memory);
+        let steps = episodes.step(&playing, &agent.mode(&output))?.to_vec();
+        memory = Matrix::of(output.hidden_state);
         let (memories, mut starts, mut kept) =
             (memory.values_mut(), Vec::new(), Vec::with_capacity(playing.len()));
         for (row, (&env, step)) in playing.iter().zip(steps).enumerate() {
-            let is_cut = !step.ends_episode() && episodes.each[env].length >= cap;
+            let is_truncated = !step.ends_episode() && episodes.each[env].length >= cap;
             if step.ends_episode()
-                || is_cut
-                || skips && ruts[env].follow(episodes, env, &mut memories[row * size..][..size])?
+                || is_truncated
+                || skips && cycles[env].follow(episodes, env, &mut memories[row * size..][..size])?
             {
-                results.push((episodes.each[env].seed, episodes.result(env), is_cut));
+                results.push((episodes.each[env].seed, episodes.result(env), is_truncated));
                 let Some(seed) = next_seed() else { continue };
                 starts.push((env, seed));
             }

@@ -3,28 +3,36 @@
 //!
 //! Work runs on the current rayon pool, and no result depends on its size.
 
+#![forbid(unsafe_code)]
+
 mod agent;
 mod algorithm;
-mod descent;
+mod cycle;
+pub mod diagnostics;
 mod episodes;
 mod evaluate;
+mod loss;
+mod minibatch;
+mod optimize;
+mod optimizer_config;
 mod player;
-pub mod policy;
-mod pulls;
 mod reward_scale;
+mod rollout;
 mod runner;
-mod rut;
 pub mod team;
 mod time;
 
-pub use agent::{Agent, Forward};
-pub use algorithm::{Algorithm, Report, Teammate, Turn, in_pool};
-pub use descent::{Descent, Optimizer, fade};
-pub use episodes::{EXPERT_LABEL, EpisodeResult, Episodes, Sight, number_of};
+pub use agent::{Agent, Forward, NamedTask};
+pub use algorithm::{Algorithm, Iteration, Report, Teammate, in_pool};
+pub use episodes::{EXPERT_LABEL, EpisodeResult, Episodes, ObservationBatch, number_of};
 pub use evaluate::{Score, evaluate, evaluate_on};
+pub use loss::{Loss, LossFn, LossMetrics};
+pub use minibatch::{Batch, Minibatch, Selection};
+pub use optimize::{AgentOptimizer, ModuleOptimizer, Optimized, Stepped};
+pub use optimizer_config::{Optimizer, OptimizerConfig, anneal};
 pub use player::{Decision, Player};
-pub use pulls::{Pulls, Sample};
 pub use reward_scale::RewardScale;
+pub use rollout::{BehaviorPolicy, Rollout, RolloutConfig, RolloutRequest, RolloutRunner};
 pub use runner::{EnvState, Outcome, Runner};
 pub use team::{Share, Team};
 pub use time::{Stopwatch, TimeSpent};

@@ -4,13 +4,13 @@ use auxrl_core::{Observation, ObservationError, ObservationSpace, Observations};
 use auxrl_nn::{Matrix, Network};
 
 use crate::Agent;
-use crate::episodes::{Sight, Trail, number_of};
+use crate::episodes::{EpisodeState, ObservationBatch, number_of};
 
 pub struct Player<N: Network> {
     pub agent: Agent<N>,
     space: ObservationSpace,
-    memory: Matrix,
-    trails: Vec<Trail>,
+    hidden_state: Matrix,
+    trails: Vec<EpisodeState>,
 }
 
 pub struct Decision {
@@ -21,7 +21,7 @@ pub struct Decision {
 
 impl<N: Network> Player<N> {
     pub fn new(agent: Agent<N>, space: ObservationSpace) -> Self {
-        Self { agent, space, memory: Matrix::zeros(0, 0), trails: Vec::new() }
+        Self { agent, space, hidden_state: Matrix::zeros(0, 0), trails: Vec::new() }
     }
 
     /// Makes the next observation of each environment the first of an episode.
@@ -48,19 +48,20 @@ impl<N: Network> Player<N> {
             .enumerate()
             .try_for_each(|(row, observation)| observations.set(row, observation.clone()))?;
         if self.trails.len() != each.len() {
-            self.trails = vec![Trail { last_action: None, repeats: self.agent.repeats() }; each.len()];
-            self.memory = Matrix::zeros(each.len(), self.agent.network.memory_size());
+            self.trails = vec![EpisodeState { last_action: None, repeats: self.agent.repeats() }; each.len()];
+            self.hidden_state = Matrix::zeros(each.len(), self.agent.network.memory_size());
         }
         for (trail, observation) in self.trails.iter_mut().zip(each) {
             trail.repeats.advance(trail.last_action, || observation.clone());
         }
-        let output =
-            self.agent.forward(Sight::new(observations, self.trails.iter()).sequences(), &self.memory);
-        let actions = self.agent.likeliest(output.actor_critic);
+        let output = self
+            .agent
+            .forward(ObservationBatch::new(observations, self.trails.iter()).sequences(), &self.hidden_state);
+        let actions = self.agent.mode(&output);
         for (trail, action) in self.trails.iter_mut().zip(actions.chunks(actions.len() / each.len())) {
             trail.last_action = Some(number_of(action, &self.agent.action_kind));
         }
-        self.memory = Matrix::of(output.memory);
+        self.hidden_state = Matrix::of(output.hidden_state);
         Ok((actions, self.agent.aux.forward(output.features).in_label_units(self.agent.aux.specs())))
     }
 }

@@ -23,7 +23,7 @@ impl RewardScale {
         self.sums.resize(outcomes.len() / steps, 0.0);
         let mut seen = Vec::with_capacity(outcomes.len());
         for (sum, sequence) in self.sums.iter_mut().zip(outcomes.chunks(steps)) {
-            for outcome in sequence.iter().filter(|outcome| !outcome.is_idle) {
+            for outcome in sequence.iter().filter(|outcome| !outcome.is_autoreset) {
                 let so_far = discount * *sum + outcome.reward;
                 seen.push(so_far);
                 *sum = if outcome.ends_episode { 0.0 } else { so_far };

@@ -17,7 +17,7 @@ pub struct Runner {
     pub envs: Range<usize>,
     pub episodes: Episodes,
     /// The agent's, with a row for each environment.
-    pub memory: Matrix,
+    pub hidden_state: Matrix,
     /// How many episodes each environment has finished.
     finished: Vec<u64>,
 }
@@ -36,9 +36,9 @@ pub struct Outcome {
     pub reward: f32,
     pub ends_episode: bool,
     /// The episode ends while its task goes on, so its last observation has a value.
-    pub is_cut: bool,
+    pub is_truncated: bool,
     /// The environment only moved on to its next episode, so nothing is learnt from this frame.
-    pub is_idle: bool,
+    pub is_autoreset: bool,
 }
 
 impl Runner {
@@ -55,7 +55,7 @@ impl Runner {
             outputs: agent.actions(),
             envs: first..first + count,
             episodes: Episodes::new(envs, agent.repeats()),
-            memory: Matrix::zeros(count, agent.network.memory_size()),
+            hidden_state: Matrix::zeros(count, agent.network.memory_size()),
             finished: vec![0; count],
         };
         runner.episodes.reset(&runner.starts(0..count))?;
@@ -95,8 +95,8 @@ impl Runner {
             Outcome {
                 reward: step.reward,
                 ends_episode: step.ends_episode() || capped,
-                is_cut: capped || timed_out,
-                is_idle: episode.is_idle,
+                is_truncated: capped || timed_out,
+                is_autoreset: episode.is_autoreset,
             }
         });
         Ok(outcomes.collect())
@@ -109,7 +109,7 @@ impl Runner {
         results: &mut Vec<(usize, EpisodeResult)>,
     ) -> Result<(), TrainError> {
         let ended = (0..outcomes.len()).filter(|&env| outcomes[env].ends_episode);
-        for env in ended.clone().filter(|&env| !outcomes[env].is_idle) {
+        for env in ended.clone().filter(|&env| !outcomes[env].is_autoreset) {
             results.push((self.envs.start + env, self.episodes.result(env)));
             self.finished[env] += 1;
         }
@@ -120,20 +120,21 @@ impl Runner {
         self.episodes.each.iter().enumerate().map(|(env, episode)| EnvState {
             finished: self.finished[env],
             actions: episode.actions.clone(),
-            memory: self.memory.row(env).into(),
+            memory: self.hidden_state.row(env).into(),
         })
     }
 
     /// Replays each environment's current episode or, where that cannot be done, goes on to its next. It takes its
     /// own from the front of `states`.
     pub fn restore(&mut self, states: &mut &[EnvState], has_begun: bool) -> Result<(), TrainError> {
-        let (size, skipped) = (self.memory.columns(), has_begun && self.episodes.control != Control::Replay);
+        let (size, skipped) =
+            (self.hidden_state.columns(), has_begun && self.episodes.control != Control::Replay);
         let fits = |states: &&[EnvState]| states.iter().all(|state| state.memory.len() == size);
         let states = states.split_off(..self.envs.len()).filter(fits);
         let states =
             states.ok_or_else(|| TrainError::State("it is of another network or environment".into()))?;
         for (env, state) in states.iter().enumerate() {
-            self.memory.values_mut()[env * size..][..size].copy_from_slice(&state.memory);
+            self.hidden_state.values_mut()[env * size..][..size].copy_from_slice(&state.memory);
             self.finished[env] = state.finished + u64::from(skipped);
         }
         self.episodes.reset(&self.starts(0..states.len()))?;

@@ -13,6 +13,8 @@ use crate::{HeadSpecs, LabelBatch};
 pub struct Heads {
     specs: HeadSpecs,
     heads: Vec<Head>,
+    /// For each head, what its loss counts for where the heads are used as an [`crate::AuxTask`].
+    pub coefficients: Vec<f32>,
 }
 
 #[derive(Module, Debug)]
@@ -90,7 +92,11 @@ impl Heads {
                 statistics: matches!(spec.kind, Kind::Continuous(_)).then(|| statistics::empty(outputs)),
             }
         });
-        Self { specs: specs.clone(), heads: heads.collect() }
+        Self {
+            specs: specs.clone(),
+            heads: heads.collect(),
+            coefficients: specs.iter().map(|spec| spec.weight.first).collect(),
+        }
     }
 
     /// Heads start with [`Precision::F32`].
@@ -137,7 +143,7 @@ impl Heads {
     }
 
     fn map_heads(self, change: impl FnMut(Head) -> Head) -> Self {
-        Self { heads: self.heads.into_iter().map(change).collect(), specs: self.specs }
+        Self { heads: self.heads.into_iter().map(change).collect(), ..self }
     }
 }
 
@@ -174,7 +180,7 @@ impl Module for Heads {
             mapper.exit_module(&key, "Struct:Heads");
             head
         });
-        Self { heads: heads.collect(), specs: self.specs }
+        Self { heads: heads.collect(), ..self }
     }
 
     fn collect_devices(&self, devices: Devices) -> Devices {
@@ -194,7 +200,7 @@ impl Module for Heads {
     }
 
     fn valid(&self) -> Self {
-        Self { specs: self.specs.clone(), heads: self.heads.valid() }
+        Self { specs: self.specs.clone(), heads: self.heads.valid(), coefficients: self.coefficients.clone() }
     }
 
     fn materialize(self) -> Self {

@@ -32,22 +32,30 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod batch;
 mod collector;
 mod heads;
 mod loss;
+mod plain_loss;
+mod sequences;
 mod source;
 mod spec;
 mod tally;
+mod task;
 mod updater;
 mod weight;
 
-pub use auxrl_core::{Kind, Metrics, Moments, Value};
+pub use auxrl_core::{Kind, Means, Metrics, Moments, Value};
 pub use batch::LabelBatch;
 pub use collector::{CollectError, ExtraInfoCollector};
 pub use heads::{Heads, Predictions};
+pub use plain_loss::plain_loss;
+pub use sequences::{SequenceBatch, Totals};
 pub use source::{Columns, LabelSource};
 pub use spec::{HeadSpec, HeadSpecs, SpecError, Timing, find_label};
+pub use task::{AuxTask, TaskLoss, TaskMetrics};
 pub use updater::SupervisedLossUpdater;
 pub use weight::{Balancer, Weight};
 pub use {burn, ndarray};

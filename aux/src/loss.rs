@@ -1,4 +1,4 @@
-//! The loss of each kind of head, with its gradient and its figures, in one pass.
+//! The fast path of the heads' loss: its value, gradient and metrics in one pass. `plain_loss.rs` is its definition.
 
 use auxrl_core::{Kind, Moments};
 use auxrl_nn::Softmax;
@@ -71,11 +71,11 @@ impl HeadLoss<'_> {
                 *gradient = if weight == 0.0 { 0.0 } else { weight * chance };
             }
         }
-        let (log_normalizers, likeliest) = (softmax.log_normalizers(), softmax.likeliest());
+        let (log_normalizers, modes) = (softmax.log_normalizers(), softmax.modes());
         for frame in self.labelled() {
             let class = self.rows.labels[frame] as u32 as usize;
             gradient[class * frames + frame] -= weight;
-            tally.classify(class, likeliest[frame] as u32 as usize);
+            tally.classify(class, modes[frame] as u32 as usize);
             sum += f64::from(log_normalizers[frame] - self.outputs[class * frames + frame]);
         }
         sum

@@ -34,13 +34,17 @@ impl SupervisedLossUpdater {
         self.coefficients = coefficients;
     }
 
+    pub fn coefficients(&self) -> &[f32] {
+        &self.coefficients
+    }
+
     /// The sum over heads of the coefficient times the mean loss on the labels that are present.
     ///
     /// # Panics
     /// If the predictions do not have a row for each row of `batch`, or either is for other heads.
     pub fn loss(&mut self, predictions: &Predictions, batch: &LabelBatch) -> Tensor<1> {
         let (loss, gradient) = self.loss_and_gradient(predictions, batch);
-        fused::loss(predictions.outputs.clone(), loss, gradient)
+        fused::known_loss([predictions.outputs.clone()], loss, [gradient])
     }
 
     /// The same loss, with its gradient for the outputs, for another library's automatic differentiation.

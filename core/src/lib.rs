@@ -1,8 +1,11 @@
 //! The vocabulary that environments, networks, heads and algorithms share. It knows no tensor library.
 
+#![forbid(unsafe_code)]
+
 mod action;
 mod env;
 mod label;
+mod means;
 mod minibatches;
 pub mod mixed;
 mod moments;
@@ -15,6 +18,7 @@ mod vec_env;
 pub use action::ActionKind;
 pub use env::{Env, EnvSpec, Step};
 pub use label::{Kind, KindError, LabelSpec, Value};
+pub use means::Means;
 pub use minibatches::{Arrays, MinibatchError, Minibatches, Position};
 pub use mixed::{ImageSpace, MixedSpace};
 pub use moments::Moments;

@@ -12,8 +12,8 @@ pub enum Control {
     /// Each is reset and stepped by itself, but may depend on more than its seed and its actions.
     Separate,
     /// All are reset at once and stepped at once, and each goes on to further episodes of its own choosing. With
-    /// `idle_step`, that takes a step whose action is ignored.
-    Lockstep { idle_step: bool },
+    /// `autoreset_step`, that takes a step whose action is ignored.
+    Lockstep { autoreset_step: bool },
 }
 
 /// Environments of one [`EnvSpec`], numbered from 0.

@@ -13,6 +13,8 @@
 //! # Ok::<(), auxrl_envs::UnknownLevel>(())
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod board;
 mod bot;
 mod builder;

@@ -3,11 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
+use std::sync::Arc;
 
-use auxrl_agent::{Agent, TrainError, number_of};
-use auxrl_aux::{ExtraInfoCollector, HeadSpecs, LabelBatch, LabelSource, Timing, Value};
-use auxrl_core::Observations;
-use auxrl_nn::{Matrix, Network, Sequences};
+use auxrl_agent::{Agent, Batch, Minibatch, TrainError, number_of};
+use auxrl_aux::{
+    ExtraInfoCollector, HeadSpecs, LabelBatch, LabelSource, SequenceBatch, Timing, Totals, Value,
+};
+use auxrl_core::{ActionKind, Observations};
+use auxrl_nn::{Matrix, Network, Repeats};
 
 use crate::Demonstrations;
 
@@ -20,41 +23,48 @@ struct Place {
 }
 
 /// Which frame each row of a minibatch holds.
-pub struct Layout<'a> {
-    demos: &'a Demonstrations,
+pub struct Packed<'a> {
+    packer: &'a Packer,
     steps: usize,
     /// `None` is padding.
     places: Vec<Option<Place>>,
     pub labels: LabelBatch,
     /// Those that are not padding.
-    pub frames: usize,
+    frames: usize,
 }
 
-/// Some of a minibatch's sequences.
-pub struct Batch {
-    steps: usize,
-    pub observations: Observations,
-    last_actions: Vec<Option<u32>>,
-    repeats: Vec<u8>,
-    /// It is blank, as each sequence starts with an episode.
-    pub memory: Matrix,
-    pub actions: Vec<f32>,
-    /// The discounted rewards from each frame on.
-    pub returns: Vec<f32>,
-    pub is_padding: Vec<bool>,
-    pub labels: LabelBatch,
-    /// The frames of the whole minibatch.
-    pub total: usize,
+/// What imitation keeps of a frame.
+#[derive(Clone, Copy, Default)]
+pub struct Frame {
+    /// The discounted rewards from it on.
+    pub discounted_return: f32,
 }
 
-impl<'a> Layout<'a> {
-    /// `deal` is a seed and a number, which decide how `@shuffled` labels are dealt.
-    pub fn new(
-        demos: &'a Demonstrations,
-        episodes: &[usize],
-        heads: &HeadSpecs,
-        deal: (u64, u64),
-    ) -> Result<Self, TrainError> {
+/// Makes minibatches of demonstrations for one agent.
+pub struct Packer {
+    demos: Arc<Demonstrations>,
+    heads: HeadSpecs,
+    action_kind: ActionKind,
+    repeats: Repeats,
+    hidden_size: usize,
+    discount: f32,
+}
+
+impl Packer {
+    pub fn new<N: Network>(demos: Arc<Demonstrations>, agent: &Agent<N>, discount: f32) -> Self {
+        Self {
+            demos,
+            heads: agent.aux.specs().clone(),
+            action_kind: agent.action_kind.clone(),
+            repeats: agent.repeats(),
+            hidden_size: agent.network.memory_size(),
+            discount,
+        }
+    }
+
+    /// The `seed` and the `number` decide how `@shuffled` labels are dealt.
+    pub fn pack(&self, episodes: &[usize], seed: u64, number: u64) -> Result<Packed<'_>, TrainError> {
+        let demos = &*self.demos;
         let mut spans: Vec<_> =
             episodes.iter().map(|&episode| (demos.frames(episode..episode + 1), episode)).collect();
         spans.sort_by_key(|(frames, _)| Reverse(frames.len()));
@@ -82,60 +92,67 @@ impl<'a> Layout<'a> {
         sequences.iter_mut().for_each(|sequence| sequence.resize(steps, None));
         let places: Vec<_> = order.into_iter().flat_map(|index| &sequences[index]).copied().collect();
         // To the collector, this is one step of as many environments as there are rows.
-        let mut collector = ExtraInfoCollector::new(heads, 1, places.len());
+        let mut collector = ExtraInfoCollector::new(&self.heads, 1, places.len());
         collector.record_labels(0, &Labels { demos, places: &places, timing: Timing::Now })?;
         collector.record_after(0, &Labels { demos, places: &places, timing: Timing::Next })?;
-        collector.deal_as(deal.0, deal.1);
-        Ok(Self { demos, steps, labels: collector.finish()?, places, frames })
+        collector.deal_as(seed, number);
+        Ok(Packed { packer: self, steps, labels: collector.finish()?, places, frames })
     }
+}
 
-    pub fn sequences(&self) -> usize {
+impl Minibatch for Packed<'_> {
+    type Frame = Frame;
+    const IS_REPLICATED: bool = true;
+
+    fn count(&self) -> usize {
         self.places.len() / self.steps
     }
 
-    /// The losses of all such parts add up to the minibatch's.
-    pub fn shard<N: Network>(&self, sequences: Range<usize>, agent: &Agent<N>, discount: f32) -> Batch {
-        let (demos, rows) = (self.demos, sequences.start * self.steps..sequences.end * self.steps);
+    fn totals(&self) -> Totals {
+        [self.frames].into_iter().chain(self.labels.counts(&Vec::from_iter(0..self.places.len()))).collect()
+    }
+
+    fn shard(&self, sequences: Range<usize>, totals: &Totals) -> Batch<Frame> {
+        let Packer { demos, action_kind, discount, hidden_size, .. } = self.packer;
+        let rows = sequences.start * self.steps..sequences.end * self.steps;
         let places = &self.places[rows.clone()];
-        let (mut observations, mut counter) =
-            (Observations::zeros(demos.spec.observation, places.len()), agent.repeats());
+        let mut observations = Observations::zeros(demos.spec.observation, places.len());
+        let mut counter = self.packer.repeats.clone();
         let (mut last_actions, mut repeats, mut actions, mut frame) = (Vec::new(), Vec::new(), Vec::new(), 0);
         for (row, place) in places.iter().enumerate() {
             // Padding repeats the frame before it, which the encoder then works out only once.
             frame = place.map_or(frame, |place| place.frame);
             let later = place.filter(|place| !place.is_first);
-            let last_action = later.map(|place| number_of(demos.action(place.frame - 1), &agent.action_kind));
+            let last_action = later.map(|place| number_of(demos.action(place.frame - 1), action_kind));
             demos.observe_into(frame, observations.row_mut(row));
             counter.advance(last_action, || observations.get(row));
             repeats.extend_from_slice(counter.counts());
             last_actions.push(last_action);
             actions.extend_from_slice(demos.action(frame));
         }
-        let (mut returns, mut ahead) = (vec![0.0; places.len()], 0.0);
-        for (own, place) in returns.iter_mut().zip(places).rev() {
+        let rewards: Vec<f32> =
+            places.iter().map(|place| place.map_or(0.0, |place| demos.rewards[place.frame])).collect();
+        let mut frames = vec![Frame::default(); places.len()];
+        let mut ahead = 0.0;
+        for ((own, place), reward) in frames.iter_mut().zip(places).zip(&rewards).rev() {
             let Some(place) = place else { continue };
-            ahead = demos.rewards[place.frame] + if place.is_last { 0.0 } else { discount * ahead };
-            *own = ahead;
+            ahead = reward + if place.is_last { 0.0 } else { discount * ahead };
+            own.discounted_return = ahead;
         }
-        Batch {
+        let sequences = SequenceBatch {
             steps: self.steps,
             observations,
             last_actions,
             repeats,
-            memory: Matrix::zeros(sequences.len(), agent.network.memory_size()),
+            // Each sequence starts with an episode.
+            hidden_state: Matrix::zeros(sequences.len(), *hidden_size),
             actions,
-            returns,
-            is_padding: places.iter().map(Option::is_none).collect(),
-            labels: self.labels.select_shard(&Vec::from_iter(0..self.places.len()), rows),
-            total: self.frames,
-        }
-    }
-}
-
-impl Batch {
-    pub fn sequences(&self) -> Sequences<'_> {
-        let Self { observations, last_actions, repeats, steps, .. } = self;
-        Sequences { observations, last_actions, repeats, steps: *steps }
+            rewards,
+            is_learnt: places.iter().map(Option::is_some).collect(),
+            labels: self.labels.select(&Vec::from_iter(rows)).within(&totals[1..]),
+            learnt_in_minibatch: totals[0],
+        };
+        Batch { sequences, frames }
     }
 }
 

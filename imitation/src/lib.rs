@@ -1,7 +1,9 @@
 //! Demonstrations, and supervised training on them by epochs, with auxiliary heads. It knows no concrete environment
 //! and no file format.
 //!
-//! `trainer.rs` is the algorithm.
+//! `loss.rs` and `trainer.rs` are the algorithm.
+
+#![forbid(unsafe_code)]
 
 mod batch;
 mod demonstrations;

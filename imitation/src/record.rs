@@ -23,12 +23,12 @@ pub fn record<N: Network>(
         let mut playing = Vec::from_iter(0..seeds.len());
         let mut memory = Matrix::zeros(playing.len(), agent.map_or(0, |agent| agent.network.memory_size()));
         while !playing.is_empty() {
-            let (sight, mut is_lost) = (episodes.sight(&playing)?, vec![false; playing.len()]);
+            let (sight, mut is_lost) = (episodes.observe(&playing)?, vec![false; playing.len()]);
             let actions = match agent {
                 Some(agent) => {
                     let output = agent.forward(sight.sequences(), &memory);
-                    memory = Matrix::of(output.memory);
-                    agent.likeliest(output.actor_critic)
+                    memory = Matrix::of(output.hidden_state.clone());
+                    agent.mode(&output)
                 }
                 None => advised(episodes, &playing, blank.spec.actions, &mut is_lost)?,
             };

@@ -27,6 +27,7 @@ pub struct Adam {
     epsilon: f32,
     steps: u64,
     /// The running means of the gradient and of its square, by parameter name.
+    #[serde(deserialize_with = "crate::current_names")]
     moments: BTreeMap<String, [Vec<f32>; 2]>,
 }
 
@@ -236,7 +237,9 @@ struct Scales {
 vectorized! {
     fn descend<simd>(scales: Scales, piece: &mut Piece) {
         let Piece { start, weights, pace, mean, square, total, result, .. } = piece;
-        let (total, publisher) = (total.take().expect("the shards have been summed"), Publisher::new(result, MAX_LANES));
+        let total = total.take().expect("the shards have been summed");
+        // SAFETY: each part of `result` is stored once and not read, and the publisher is dropped on return.
+        let publisher = unsafe { Publisher::new(result, MAX_LANES) };
         let total = &*total;
         let clip = if pace.clipped { scales.clip } else { 1.0 };
         let (weights, rate, zero) = (&weights[*start..], pace.rate * scales.rate, splat(simd, 0.0));

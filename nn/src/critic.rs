@@ -1,43 +1,54 @@
-//! A network that gives the value of each step's action, from the observations and the actions so far.
+//! A Q-network: it gives the value of each step's action, from the observations and the actions so far.
 
 use auxrl_core::seeds::Stream;
 use auxrl_core::{ObservationSpace, Observations};
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
 
-use crate::cores::{Carry, Core, CoreKind};
+use crate::cores::{Carry, CoreKind, RecurrentCore, core};
 use crate::cues::CueRows;
 use crate::encoder::Encoder;
-use crate::gradients::input_gradient;
-use crate::{Linear, Matrix, MissionKind, NetworkConfig, Sequences, fused};
+use crate::{Linear, Matrix, MissionKind, NetworkConfig, NetworkParts, Plugged, Sequences, ValueHead};
 
-/// An encoder of an observation and an action, an LSTM with a skip connection, one hidden layer, and the value.
+/// An encoder of an observation and an action, an LSTM with a skip connection, one hidden layer, and the Q head.
 #[derive(Module, Debug)]
 pub struct Critic {
     encoder: Encoder,
     action: Linear,
-    core: Option<Core>,
+    core: Option<Plugged<dyn RecurrentCore>>,
     hidden: Linear,
-    pub value: Linear,
+    pub value: Plugged<dyn ValueHead>,
 }
 
-/// For each frame of some sequences, a critic's memory of the frames before it.
+/// For each frame of some sequences, the critic's hidden state after the frames before it.
 pub struct History(Tensor<2>);
 
+impl ValueHead for Linear {
+    fn forward(&self, features: Tensor<2>) -> Tensor<2> {
+        Linear::forward(self, features)
+    }
+}
+
 impl Critic {
-    /// For actions of this many numbers. It has no memory if the config's core is none.
-    pub fn new(config: &NetworkConfig, space: ObservationSpace, actions: usize, stream: &mut Stream) -> Self {
+    /// For actions of this many numbers. It is not recurrent if the config's core is none.
+    pub fn new(
+        config: &NetworkConfig,
+        parts: NetworkParts,
+        space: ObservationSpace,
+        actions: usize,
+        stream: &mut Stream,
+    ) -> Self {
         let NetworkConfig { width, precision, .. } = *config;
         let mission =
             if config.mission == MissionKind::Bag { MissionKind::Bag } else { MissionKind::Ordered };
-        let (config, cues) = (NetworkConfig { mission, ..*config }, CueRows::new(0, false, false, 0));
-        let core = if config.has_memory() { CoreKind::Lstm } else { CoreKind::None };
+        let config = NetworkConfig { mission, ..*config };
+        let kind = if config.has_memory() { CoreKind::Lstm } else { CoreKind::None };
         Self {
-            encoder: Encoder::new(&config, space, cues, stream),
+            encoder: Encoder::new(&config, parts.encoder, space, CueRows::new(0, false, false, 0), stream),
             action: Linear::new(actions, width, 1.4, stream),
-            core: Core::new(core, width, precision, stream),
+            core: core(kind, parts.cell, width, precision, stream),
             hidden: Linear { precision, ..Linear::new(width, width, 1.4, stream) },
-            value: Linear::new(width, 1, 0.01, stream),
+            value: Plugged::<dyn ValueHead>(Box::new(Linear::new(width, 1, 0.01, stream))),
         }
         .valid()
     }
@@ -46,71 +57,51 @@ impl Critic {
         self.encoder.adapt(observations);
     }
 
-    /// The value of each frame's action, in a column. Each sequence starts without memory.
-    pub fn forward(&self, input: Sequences, actions: &Matrix) -> (Tensor<2>, History) {
-        let (thoughts, history) = self.follow(input, actions);
-        (self.judge(thoughts), history)
+    /// The Q-value of each frame's action, in a column. Each sequence starts from a hidden state of zeros.
+    pub fn forward(&self, input: Sequences, actions: &[f32]) -> (Tensor<2>, History) {
+        let (outputs, history) = self.unroll(input, actions);
+        (self.q_head(outputs), history)
     }
 
-    /// The same without the values.
-    pub fn history(&self, input: Sequences, actions: &Matrix) -> History {
-        self.follow(input, actions).1
+    /// The same without the Q-values.
+    pub fn history(&self, input: Sequences, actions: &[f32]) -> History {
+        self.unroll(input, actions).1
     }
 
-    /// The value of taking each of these actions in place of its frame's own, with the frames before as they were.
-    pub fn instead(&self, history: &History, input: Sequences, actions: &Matrix) -> Matrix {
-        Matrix::of(self.branch(history, input, actions.clone().into_tensor(&self.device())))
-    }
-
-    /// The same, with the gradient of each frame's value for that frame's action.
-    pub fn action_gradients(
-        &self,
-        history: &History,
-        input: Sequences,
-        actions: &Matrix,
-    ) -> (Matrix, Matrix) {
-        let mut values = Matrix::zeros(0, 0);
-        // No value depends on another frame's action, so one pass back from their sum serves all.
-        let gradients = input_gradient(actions, &self.device(), |actions| {
-            let output = self.branch(history, input, actions);
-            values = Matrix::of(output.clone());
-            fused::loss(output, 0.0, crate::init::constant(values.rows(), 1, 1.0))
-        });
-        (values, gradients)
+    /// The Q-value of taking each of these actions in place of its frame's own, with the frames before as they were.
+    pub fn q_instead(&self, history: &History, input: Sequences, actions: Tensor<2>) -> Tensor<2> {
+        self.q_head(self.recur(Sequences { steps: 1, ..input }, actions, history.0.clone(), Carry::Last).0)
     }
 
     fn device(&self) -> Device {
-        self.value.weight.device()
+        self.hidden.weight.device()
     }
 
-    fn follow(&self, input: Sequences, actions: &Matrix) -> (Tensor<2>, History) {
-        let size = self.core.as_ref().map_or(1, Core::memory_size);
-        let [actions, memory] = [actions.clone(), Matrix::zeros(actions.rows() / input.steps, size)]
-            .map(|matrix| matrix.into_tensor(&self.device()));
-        let (thoughts, history) = self.think(input, actions, memory, Carry::BeforeEach);
-        (thoughts, History(history.without_autodiff()))
+    fn unroll(&self, input: Sequences, actions: &[f32]) -> (Tensor<2>, History) {
+        let frames = input.observations.rows();
+        let hidden_size = self.core.as_ref().map_or(1, |core| core.hidden_size());
+        let actions = Matrix::new(actions.into(), frames, actions.len() / frames).into_tensor(&self.device());
+        let hidden_state = Matrix::zeros(frames / input.steps, hidden_size).into_tensor(&self.device());
+        let (outputs, history) = self.recur(input, actions, hidden_state, Carry::BeforeEach);
+        (outputs, History(history.without_autodiff()))
     }
 
-    fn branch(&self, history: &History, input: Sequences, actions: Tensor<2>) -> Tensor<2> {
-        self.judge(self.think(Sequences { steps: 1, ..input }, actions, history.0.clone(), Carry::Last).0)
-    }
-
-    fn think(
+    fn recur(
         &self,
         input: Sequences,
         actions: Tensor<2>,
-        memory: Tensor<2>,
+        hidden_state: Tensor<2>,
         carry: Carry,
     ) -> (Tensor<2>, Tensor<2>) {
         // With an action added to each, no two frames share a row.
         let (encoded, rows) = self.encoder.forward(input, Some(self.action.forward(actions)));
         match &self.core {
-            Some(core) => core.forward(encoded, rows, input, memory, carry),
-            None => (encoded, memory),
+            Some(core) => core.forward(encoded, rows, input, hidden_state, carry),
+            None => (encoded, hidden_state),
         }
     }
 
-    fn judge(&self, thoughts: Tensor<2>) -> Tensor<2> {
-        self.value.forward(self.hidden.forward_relu(thoughts))
+    fn q_head(&self, outputs: Tensor<2>) -> Tensor<2> {
+        self.value.forward(self.hidden.forward_relu(outputs))
     }
 }

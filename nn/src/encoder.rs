@@ -12,12 +12,14 @@ use crate::mission::{MISSION_WIDTH, MissionEncoder};
 use crate::mixed::MixedReader;
 use crate::norm::NormRelu;
 use crate::view::{self, CELL_WIDTH, PART_WIDTH};
-use crate::{Linear, Matrix, MissionKind, NetworkConfig, Sequences, init};
+use crate::{Linear, Matrix, MissionKind, NetworkConfig, ObservationEncoder, Plugged, Sequences, init};
 
 #[derive(Module, Debug)]
 pub struct Encoder {
     symbols: Option<SymbolEmbedding>,
     mixed: Option<MixedReader>,
+    /// A user's, in place of those two.
+    own: Option<Plugged<dyn ObservationEncoder>>,
     linear: Linear,
     /// Stored weights know the cues by the name of the first.
     last_action: Option<Cues>,
@@ -44,7 +46,15 @@ impl Encoder {
         }
     }
 
-    pub fn new(config: &NetworkConfig, space: ObservationSpace, cues: CueRows, stream: &mut Stream) -> Self {
+    pub fn new(
+        config: &NetworkConfig,
+        own: Option<Plugged<dyn ObservationEncoder>>,
+        space: ObservationSpace,
+        cues: CueRows,
+        stream: &mut Stream,
+    ) -> Self {
+        // To the rest of the encoder, a user's rows are a vector observation.
+        let space = own.as_ref().map_or(space, |own| ObservationSpace::Vector(own.outputs()));
         let NetworkConfig { width, mission, precision, .. } = *config;
         let mut linear = Linear::new(Self::inputs(space), width, 1.4, stream);
         let symbols = match space {
@@ -71,6 +81,7 @@ impl Encoder {
         Self {
             symbols,
             mixed,
+            own,
             linear,
             last_action: Cues::new(cues, width, stream),
             norm: NormRelu::new(width),
@@ -79,6 +90,7 @@ impl Encoder {
 
     pub fn adapt(&mut self, observations: &Observations) {
         self.mixed.iter_mut().for_each(|reader| reader.adapt(observations));
+        self.own.iter_mut().for_each(|own| own.adapt(observations));
     }
 
     /// Gives a row for each distinct input, and the row of each frame. `more` has a row to add for each frame.
@@ -121,9 +133,10 @@ impl Encoder {
                 (layer.apply([embedding.cell.forward(pairs.value), weight.val(), bias.val()]).value, views)
             }
             (_, space) => {
-                let numbers = match &self.mixed {
-                    Some(reader) => reader.forward(observations, &weight.device()),
-                    None => {
+                let numbers = match (&self.own, &self.mixed) {
+                    (Some(own), _) => own.forward(observations, &weight.device()),
+                    (_, Some(reader)) => reader.forward(observations, &weight.device()),
+                    _ => {
                         Matrix::new(observations.numbers().to_vec(), observations.rows(), Self::inputs(space))
                             .into_tensor(&weight.device())
                     }

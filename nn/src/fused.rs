@@ -1,6 +1,7 @@
 //! Joins hand-written kernels to burn's automatic differentiation.
 
 use std::fmt;
+use std::ops::Range;
 
 use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
 use burn::backend::autodiff::grads::Gradients;
@@ -8,8 +9,9 @@ use burn::backend::autodiff::ops::{Backward, Ops, OpsKind};
 use burn::backend::{Autodiff, Flex};
 use burn::tensor::{Device, Int, Tensor, TensorData};
 
+use crate::Matrix;
 use crate::matrix::is_default;
-use crate::{Matrix, tape};
+use crate::tape::{self, Operand};
 
 /// An operation on `N` tensors that the default device runs as one kernel each way.
 pub trait Fused<const N: usize>: Send + Sized + 'static {
@@ -22,40 +24,53 @@ pub trait Fused<const N: usize>: Send + Sized + 'static {
     /// The gradient of each input, given that of the output. It is `None` for a constant input.
     fn backward(&self, inputs: &[Matrix; N], output: &Matrix, gradient: Matrix) -> [Option<Matrix>; N];
 
-    fn apply(mut self, inputs: [Tensor<2>; N]) -> Output<Tensor<2>> {
-        let devices = inputs.each_ref().map(Tensor::device);
-        if !devices.iter().all(is_default) {
+    fn apply(self, inputs: [Tensor<2>; N]) -> Output<Tensor<2>> {
+        if !inputs.iter().all(|input| is_default(&input.device())) {
             return self.plain(inputs);
         }
-        let untracked = |matrix: Matrix| Tensor::from_primitive::<Flex>(matrix.into_primitive());
-        if !devices.iter().any(Device::is_autodiff) {
-            let primitive =
-                |input: Tensor<2>| input.try_into_primitive::<Flex>().expect("the device is flex");
-            let inputs = inputs.map(|input| Matrix::from_primitive(&primitive(input)));
-            let Output { value, carry } = self.forward(&inputs);
-            if tape::is_recording() {
-                tape::record(inputs.into(), &value, move |inputs, output, gradient| {
-                    self.backward(inputs.try_into().expect("the inputs are those recorded"), output, gradient)
-                        .into()
-                });
-            }
-            return Output { value: untracked(value), carry: carry.map(untracked) };
-        }
-        let inputs = inputs.map(|input| {
-            let tracked = input.autodiff().try_into_primitive::<Autodiff<Flex>>();
-            tracked.expect("fused operations run without gradient checkpointing")
-        });
-        let matrices = inputs.each_ref().map(|input| Matrix::from_primitive(input.primitive()));
-        let (Output { value, carry }, nodes) =
-            (self.forward(&matrices), inputs.each_ref().map(|input| input.node()));
-        let primitive = value.clone().into_primitive();
-        let node = Node { operation: self, inputs: matrices, output: value };
-        let tracked = match node.prepare::<NoCheckpointing>(nodes).compute_bound().stateful() {
-            OpsKind::Tracked(prepared) => prepared.finish((), primitive),
-            OpsKind::UnTracked(prepared) => prepared.finish(primitive),
-        };
-        Output { value: Tensor::from_primitive::<Autodiff<Flex>>(tracked), carry: carry.map(untracked) }
+        let (value, carry) = run_kernels(self, inputs, |output| [output.rows(), output.columns()]);
+        Output { value, carry: carry.map(|carry| carry.into_tensor(&Device::flex())) }
     }
+}
+
+/// Runs an operation on tensors of the default device, and leaves its backward pass with the tape or with burn's graph if
+/// any input is on the autodiff device. Gives its value, in this `shape`, and its carry.
+fn run_kernels<F: Fused<N>, const N: usize, const D: usize>(
+    mut operation: F,
+    inputs: [Tensor<2>; N],
+    shape: impl Fn(&Matrix) -> [usize; D],
+) -> (Tensor<D>, Option<Matrix>) {
+    if !inputs.iter().any(|input| input.device().is_autodiff()) {
+        let primitive = |input: Tensor<2>| input.try_into_primitive::<Flex>().expect("the device is flex");
+        let Output { value, carry } =
+            operation.forward(&inputs.map(|input| Matrix::from_primitive(&primitive(input))));
+        return (Tensor::from_primitive::<Flex>(value.clone().into_primitive(shape(&value))), carry);
+    }
+    if tape::is_recording() {
+        let inputs = inputs.map(Operand::of);
+        let Output { value, carry } = operation.forward(&inputs.each_ref().map(|input| input.matrix.clone()));
+        let backward = move |inputs: &[Matrix], output: &Matrix, gradient| {
+            operation
+                .backward(inputs.try_into().expect("the inputs are those recorded"), output, gradient)
+                .into()
+        };
+        let shape = shape(&value);
+        return (tape::record(inputs.into(), value, shape, backward), carry);
+    }
+    let inputs = inputs.map(|input| {
+        let tracked = input.autodiff().try_into_primitive::<Autodiff<Flex>>();
+        tracked.expect("fused operations run without gradient checkpointing")
+    });
+    let matrices = inputs.each_ref().map(|input| Matrix::from_primitive(input.primitive()));
+    let Output { value, carry } = operation.forward(&matrices);
+    let nodes = inputs.each_ref().map(|input| input.node());
+    let primitive = value.clone().into_primitive(shape(&value));
+    let node = Node { operation, inputs: matrices, output: value };
+    let tracked = match node.prepare::<NoCheckpointing>(nodes).compute_bound().stateful() {
+        OpsKind::Tracked(prepared) => prepared.finish((), primitive),
+        OpsKind::UnTracked(prepared) => prepared.finish(primitive),
+    };
+    (Tensor::from_primitive::<Autodiff<Flex>>(tracked), carry)
 }
 
 pub struct Output<T> {
@@ -72,15 +87,36 @@ impl<T> From<T> for Output<T> {
 
 /// The tensors side by side.
 pub fn join_columns(parts: Vec<Tensor<2>>) -> Tensor<2> {
-    if !tape::is_recording() {
+    if !tape::is_recording() || !parts.iter().any(|part| part.device().is_autodiff()) {
         return Tensor::cat(parts, 1);
     }
-    let parts: Vec<Matrix> = parts.into_iter().map(Matrix::of).collect();
-    let joined = Matrix::side_by_side(&parts);
-    tape::record(parts, &joined, |parts, _, gradient| {
+    let parts: Vec<Operand> = parts.into_iter().map(Operand::of).collect();
+    let joined = Matrix::side_by_side(&parts.iter().map(|part| part.matrix.clone()).collect::<Vec<_>>());
+    let shape = [joined.rows(), joined.columns()];
+    tape::record(parts, joined, shape, |parts, _, gradient| {
         gradient.split_columns(parts.iter().map(Matrix::columns)).into_iter().map(Some).collect()
-    });
-    joined.into_tensor(&Device::flex())
+    })
+}
+
+/// Some of a tensor's columns.
+pub fn columns(tensor: Tensor<2>, columns: Range<usize>) -> Tensor<2> {
+    if columns.len() == tensor.dims()[1] { tensor } else { Columns(columns).apply([tensor]).value }
+}
+
+struct Columns(Range<usize>);
+
+impl Fused<1> for Columns {
+    fn plain(&self, [input]: [Tensor<2>; 1]) -> Output<Tensor<2>> {
+        input.narrow(1, self.0.start, self.0.len()).into()
+    }
+
+    fn forward(&mut self, [input]: &[Matrix; 1]) -> Output<Matrix> {
+        input.narrow(self.0.clone()).into()
+    }
+
+    fn backward(&self, [input]: &[Matrix; 1], _: &Matrix, gradient: Matrix) -> [Option<Matrix>; 1] {
+        [Some(gradient.widen(self.0.start, input.columns()))]
+    }
 }
 
 /// The sum of two tensors of one shape.
@@ -129,35 +165,45 @@ impl<F: Fused<N>, const N: usize> Backward<Flex, N> for Node<F, N> {
         let of_inputs = self.operation.backward(&self.inputs, &self.output, gradient);
         for (parent, gradient) in ops.parents.into_iter().zip(of_inputs) {
             if let (Some(parent), Some(gradient)) = (parent, gradient) {
-                gradients.register::<Flex>(parent.id, gradient.into_primitive());
+                let shape = [gradient.rows(), gradient.columns()];
+                gradients.register::<Flex>(parent.id, gradient.into_primitive(shape));
             }
         }
     }
 }
 
-/// A scalar loss of `outputs` whose `value` and `gradient` were worked out together, in one pass.
-pub fn loss(outputs: Tensor<2>, value: f32, gradient: Matrix) -> Tensor<1> {
-    KnownLoss { value, gradient }.apply([outputs]).value.reshape([1])
+/// A scalar loss of the `inputs`, whose `value` and `gradients` were worked out together, in one pass.
+pub fn known_loss<const N: usize>(inputs: [Tensor<2>; N], value: f32, gradients: [Matrix; N]) -> Tensor<1> {
+    let loss = KnownLoss { value, gradients };
+    match inputs.iter().all(|input| is_default(&input.device())) {
+        true => run_kernels(loss, inputs, |_| [1]).0,
+        false => loss.plain(inputs).value.reshape([1]),
+    }
 }
 
-struct KnownLoss {
+struct KnownLoss<const N: usize> {
     value: f32,
-    gradient: Matrix,
+    gradients: [Matrix; N],
 }
 
-impl Fused<1> for KnownLoss {
-    fn plain(&self, [outputs]: [Tensor<2>; 1]) -> Output<Tensor<2>> {
-        let gradient = self.gradient.clone().into_tensor(&outputs.device());
-        (((outputs.clone() - outputs.detach()) * gradient).sum() + self.value).reshape([1, 1]).into()
+impl<const N: usize> Fused<N> for KnownLoss<N> {
+    fn plain(&self, inputs: [Tensor<2>; N]) -> Output<Tensor<2>> {
+        let terms = inputs.into_iter().zip(&self.gradients).map(|(input, gradient)| {
+            let gradient = gradient.clone().into_tensor(&input.device());
+            ((input.clone() - input.detach()) * gradient).sum()
+        });
+        (terms.reduce(|sum, term| sum + term).expect("a loss has an input") + self.value)
+            .reshape([1, 1])
+            .into()
     }
 
-    fn forward(&mut self, _: &[Matrix; 1]) -> Output<Matrix> {
+    fn forward(&mut self, _: &[Matrix; N]) -> Output<Matrix> {
         Matrix::new(vec![self.value], 1, 1).into()
     }
 
-    fn backward(&self, _: &[Matrix; 1], _: &Matrix, gradient: Matrix) -> [Option<Matrix>; 1] {
-        let (known, factor) = (self.gradient.clone(), gradient.values()[0]);
-        [Some(if factor == 1.0 { known } else { known.scaled(factor) })]
+    fn backward(&self, _: &[Matrix; N], _: &Matrix, gradient: Matrix) -> [Option<Matrix>; N] {
+        let factor = gradient.values()[0];
+        self.gradients.clone().map(|known| Some(if factor == 1.0 { known } else { known.scaled(factor) }))
     }
 }
 
@@ -240,8 +286,17 @@ pub(crate) mod testing {
     }
 
     #[test]
+    fn some_columns_match_their_definition() {
+        assert_matches_plain(|| Columns(2..5), [[3, 7]], 1);
+    }
+
+    #[test]
     fn a_known_loss_matches_its_definition() {
         let gradient = Matrix::new(vec![1.0, -2.0, 0.5, 0.0, 3.0, 4.0], 2, 3);
-        assert_matches_plain(|| KnownLoss { value: 1.5, gradient: gradient.clone() }, [[2, 3]], 1);
+        assert_matches_plain(
+            || KnownLoss { value: 1.5, gradients: [gradient.clone(), gradient.transposed()] },
+            [[2, 3], [3, 2]],
+            2,
+        );
     }
 }

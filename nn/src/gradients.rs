@@ -1,6 +1,8 @@
 //! The gradient of a loss for each parameter of a module.
 
-use burn::module::{Module, ModuleVisitor, Param};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use burn::module::{Module, ModuleMapper, ModuleVisitor, Param};
 use burn::tensor::{Device, Tensor};
 
 use crate::matrix::is_default;
@@ -17,16 +19,17 @@ pub struct Gradients {
 impl Gradients {
     /// Differentiates `loss` on a copy of `module` with a graph of its own, so threads can do so at once.
     pub fn of<M: Module>(module: &M, loss: impl FnOnce(&M) -> Tensor<1>) -> Self {
-        struct Visitor(burn::tensor::Gradients, Vec<Option<Matrix>>);
+        struct Visitor(Option<burn::tensor::Gradients>, Vec<Option<Matrix>>);
         impl ModuleVisitor for Visitor {
             fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-                let gradient = param.is_require_grad().then(|| param.grad_remove(&mut self.0));
-                self.1.push(gradient.flatten().map(Matrix::of));
+                let gradients = self.0.as_mut().filter(|_| param.is_require_grad());
+                self.1.push(gradients.and_then(|gradients| param.grad_remove(gradients)).map(Matrix::of));
             }
         }
         let tracked = module.valid().train();
-        let loss = loss(&tracked);
-        let mut visitor = Visitor(loss.backward(), Vec::new());
+        let loss = tape::suspended(|| loss(&tracked));
+        // burn refuses to differentiate a loss that depends on no parameter, such as that of a detached term.
+        let mut visitor = Visitor(loss.is_tracked().then(|| loss.backward()), Vec::new());
         tracked.visit(&mut visitor);
         Self { loss: loss.into_scalar(), parameters: visitor.1 }
     }
@@ -97,64 +100,60 @@ impl Gradients {
     }
 }
 
-/// The quickest way to differentiate one module. Make it once: each one leaves nodes in burn's graph, which only a
-/// backward pass through that graph frees.
+/// Differentiates losses of one module, correctly for any of burn's operations: on the tape for as long as they consist of
+/// fused operations, and from then on in burn's graph.
+///
+/// Make it once: each one leaves nodes in burn's graph, which only a backward pass through that graph frees.
 pub struct Differentiator {
-    /// Whether each parameter is learnt, where the tape can be used.
-    taped: Option<Vec<bool>>,
+    /// For each parameter.
+    is_learnt: Vec<bool>,
+    uses_tape: AtomicBool,
 }
 
 impl Differentiator {
-    /// With `all_fused`, the caller promises that only fused operations lie between parameters and losses.
-    pub fn new(module: &impl Module, all_fused: bool) -> Self {
+    pub fn new(module: &impl Module) -> Self {
+        let mut is_learnt = Vec::new();
+        for_each_parameter(&module.clone().train(), |_, _, tracked, _| is_learnt.push(tracked));
         let untracked = |device: &Device| is_default(device) && !device.is_autodiff();
-        let taped = (all_fused && module.devices().iter().all(untracked)).then(|| {
-            let mut learnt = Vec::new();
-            for_each_parameter(&module.clone().train(), |_, _, tracked, _| learnt.push(tracked));
-            learnt
-        });
-        Self { taped }
+        Self { is_learnt, uses_tape: module.devices().iter().all(untracked).into() }
     }
 
-    /// Those of the sum of the losses.
-    pub fn gradients<M: Module>(&self, module: &M, losses: impl FnOnce(&M) -> Vec<Tensor<1>>) -> Gradients {
-        struct Visitor(Vec<Matrix>);
-        impl ModuleVisitor for Visitor {
-            fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-                self.0.push(Matrix::of(param.val()));
+    /// Whether every loss so far has taken the fast path.
+    pub fn uses_tape(&self) -> bool {
+        self.uses_tape.load(Relaxed)
+    }
+
+    /// `loss` gives the terms of a sum, and anything else that it has worked out. It runs twice when the tape gives up.
+    pub fn gradients<M: Module, R>(
+        &self,
+        module: &M,
+        loss: impl Fn(&M) -> (Vec<Tensor<1>>, R),
+    ) -> (Gradients, R) {
+        struct OnTape<'a>(std::slice::Iter<'a, bool>);
+        impl ModuleMapper for OnTape<'_> {
+            fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+                let &is_learnt = self.0.next().expect("it is the module that this was made for");
+                Param::initialized(param.id, tape::parameter(param.val(), is_learnt))
             }
         }
-        let Some(learnt) = &self.taped else {
-            let sum = |module: &M| losses(module).into_iter().reduce(|sum, loss| sum + loss);
-            return Gradients::of(module, |module| sum(module).expect("there is a loss"));
+        let mut extra = None;
+        let mut terms = |module: &M| {
+            let (terms, own) = loss(module);
+            extra = Some(own);
+            terms
         };
-        let (mut parameters, mut loss) = (Visitor(Vec::with_capacity(learnt.len())), 0.0);
-        module.visit(&mut parameters);
-        let gradients = tape::gradients(&parameters.0, || {
-            let losses: Vec<Matrix> = losses(module).into_iter().map(Matrix::of).collect();
-            loss = losses.iter().map(|loss| loss.values()[0]).sum();
-            losses
-        });
-        let parameters =
-            gradients.into_iter().zip(learnt).map(|(gradient, &learnt)| gradient.filter(|_| learnt));
-        Gradients { loss, parameters: parameters.collect() }
+        let on_tape = || terms(&module.clone().map(&mut OnTape(self.is_learnt.iter())));
+        let taped = self.uses_tape().then(|| tape::differentiate(self.is_learnt.len(), on_tape)).flatten();
+        let gradients = match taped {
+            Some(tape::Differentiated { loss, gradients }) => Gradients { loss, parameters: gradients },
+            None => {
+                self.uses_tape.store(false, Relaxed);
+                let mut sum = |module: &M| terms(module).into_iter().reduce(|sum, term| sum + term);
+                Gradients::of(module, |module| sum(module).expect("there is a loss"))
+            }
+        };
+        (gradients, extra.expect("the loss has run"))
     }
-}
-
-/// The gradient of a loss for one input, with all else held constant. Only fused operations may lie between the two.
-pub(crate) fn input_gradient(
-    input: &Matrix,
-    device: &Device,
-    loss: impl FnOnce(Tensor<2>) -> Tensor<1>,
-) -> Matrix {
-    let gradient = if is_default(device) {
-        let losses = || vec![Matrix::of(loss(input.clone().into_tensor(device)))];
-        tape::gradients(std::slice::from_ref(input), losses).remove(0)
-    } else {
-        let tracked = input.clone().into_tensor(&device.clone().autodiff()).require_grad();
-        tracked.grad(&loss(tracked.clone()).backward()).map(Matrix::of)
-    };
-    gradient.expect("the loss depends on the input")
 }
 
 #[test]
@@ -214,11 +213,15 @@ fn the_tape_gives_the_gradients_of_the_graph_bit_for_bit() {
             init::normal(2, network.memory_size(), 1.0, stream),
             [0, 1].map(|_| init::normal(4, 20, 1.0, stream)),
         );
-        let [taped, graphed] = [true, false].map(|all_fused| {
-            let gradients = Differentiator::new(&network, all_fused).gradients(&network, |network| {
-                let (features, _) = network.forward(input, memory.clone().into_tensor(&network.devices()[0]));
-                pulls.iter().map(|pull| fused::loss(features.clone(), 1.5, pull.clone())).collect()
-            });
+        let terms = |network: &crate::StandardNetwork| -> Vec<Tensor<1>> {
+            let (features, _) = network.forward(input, memory.clone().into_tensor(&network.devices()[0]));
+            pulls.iter().map(|pull| fused::known_loss([features.clone()], 1.5, [pull.clone()])).collect()
+        };
+        let differentiator = Differentiator::new(&network);
+        let (taped, ()) = differentiator.gradients(&network, |network| (terms(network), ()));
+        assert!(differentiator.uses_tape(), "{config:?}");
+        let graphed = Gradients::of(&network, |network| Tensor::cat(terms(network), 0).sum());
+        let [taped, graphed] = [taped, graphed].map(|gradients| {
             assert_eq!(gradients.loss, 3.0);
             let values: Vec<f32> =
                 gradients.parameters.iter().flatten().flat_map(Matrix::values).copied().collect();
@@ -229,14 +232,50 @@ fn the_tape_gives_the_gradients_of_the_graph_bit_for_bit() {
     }
 }
 
-#[test]
-fn a_frozen_parameter_has_no_gradient() {
-    let stream = &mut auxrl_core::seeds::stream(0, "test", &[]);
-    let mut layer = crate::Linear::new(1, 1, 1.0, stream);
-    layer.weight = layer.weight.set_require_grad(false);
-    let one = || Matrix::new(vec![1.0], 1, 1);
-    let gradients = Differentiator::new(&layer, true).gradients(&layer, |layer| {
-        vec![crate::fused::loss(layer.forward(one().into_tensor(&Device::flex())), 0.0, one())]
-    });
-    assert_eq!(gradients.parameters.iter().map(Option::is_some).collect::<Vec<_>>(), [false, true]);
+#[cfg(test)]
+mod tests {
+    use burn::tensor::activation::relu;
+
+    use super::*;
+    use crate::{Linear, init, sum_over_frames};
+
+    /// The gradients of `w` and `b`, where the loss is the square of `change(2 w + b)` at `w` = 3 and `b` = 1.
+    fn gradients(
+        layer: fn(Linear) -> Linear,
+        change: fn(Tensor<2>, &Linear) -> Tensor<2>,
+    ) -> (Vec<Option<f32>>, bool) {
+        let [weight, bias] = [3.0, 1.0].map(|value| init::parameter(init::constant(1, 1, value)));
+        let layer = layer(Linear { weight, bias, precision: crate::Precision::F32 }).valid();
+        let differentiator = Differentiator::new(&layer);
+        let (gradients, ()) = differentiator.gradients(&layer, |layer| {
+            let output = layer.forward(init::constant(1, 1, 2.0).into_tensor(&layer.weight.device()));
+            (vec![sum_over_frames([change(output, layer)], 1.0, |_, [output]| output.square())], ())
+        });
+        let values = gradients.parameters.iter().map(|gradient| Some(gradient.as_ref()?.values()[0]));
+        (values.collect(), differentiator.uses_tape())
+    }
+
+    #[test]
+    fn burns_operations_are_differentiated_and_leave_the_tape() {
+        let of = |change| gradients(|layer| layer, change);
+        assert_eq!(of(|output, _| output), (vec![Some(28.0), Some(14.0)], true));
+        assert_eq!(of(|output, _| relu(output)), (vec![Some(28.0), Some(14.0)], false));
+        assert_eq!(of(|output, _| output * 0.5), (vec![Some(7.0), Some(3.5)], false));
+        assert_eq!(of(|output, layer| output + layer.weight.val()), (vec![Some(60.0), Some(20.0)], false));
+    }
+
+    #[test]
+    fn detach_stops_the_gradient() {
+        let of = |change| gradients(|layer| layer, change).0;
+        assert_eq!(of(|output, _| output.detach()), [None, None]);
+        assert_eq!(of(|output, _| output.without_autodiff()), [None, None]);
+        // The second pass is 3 × 7 + 1, and only it counts.
+        assert_eq!(of(|output, layer| layer.forward(output.detach())), [Some(44.0 * 7.0), Some(44.0)]);
+    }
+
+    #[test]
+    fn a_frozen_parameter_has_no_gradient() {
+        let freeze = |layer: Linear| Linear { weight: layer.weight.set_require_grad(false), ..layer };
+        assert_eq!(gradients(freeze, |output, _| output), (vec![None, Some(14.0)], true));
+    }
 }

@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use burn::backend::Flex;
@@ -55,10 +56,13 @@ impl Matrix {
     }
 
     pub(crate) fn into_shape<const D: usize>(self, shape: [usize; D], device: &Device) -> Tensor<D> {
-        let tensor = FlexTensor::from_arc(self.storage, Layout::contiguous(shape.into()), DType::F32);
-        let tensor = Tensor::from_primitive::<Flex>(tensor);
-        let tensor = if is_default(device) { tensor } else { tensor.to_device(device) };
-        if device.is_autodiff() { tensor.autodiff() } else { tensor }
+        let tensor = Tensor::from_primitive::<Flex>(self.into_primitive(shape));
+        match (is_default(device), device.is_autodiff()) {
+            (true, false) => tensor,
+            (true, true) => crate::tape::constant(tensor),
+            (false, false) => tensor.to_device(device),
+            (false, true) => tensor.to_device(device).autodiff(),
+        }
     }
 
     pub(crate) fn from_primitive(tensor: &FlexTensor) -> Self {
@@ -73,8 +77,8 @@ impl Matrix {
         }
     }
 
-    pub(crate) fn into_primitive(self) -> FlexTensor {
-        FlexTensor::from_arc(self.storage, Layout::contiguous([self.rows, self.columns].into()), DType::F32)
+    pub(crate) fn into_primitive<const D: usize>(self, shape: [usize; D]) -> FlexTensor {
+        FlexTensor::from_arc(self.storage, Layout::contiguous(shape.into()), DType::F32)
     }
 
     pub fn rows(&self) -> usize {
@@ -167,12 +171,29 @@ impl Matrix {
 
     pub(crate) fn split_columns(&self, widths: impl Iterator<Item = usize>) -> Vec<Self> {
         let parts = widths.scan(0, |first, width| {
-            let mut part = Self::stale(self.rows, width);
-            copy_columns(part.values_mut(), width, &self.values()[*first..], self.columns, width);
             *first += width;
-            Some(part)
+            Some(self.narrow(*first - width..*first))
         });
         parts.collect()
+    }
+
+    pub(crate) fn narrow(&self, columns: Range<usize>) -> Self {
+        let mut part = Self::stale(self.rows, columns.len());
+        copy_columns(
+            part.values_mut(),
+            columns.len(),
+            &self.values()[columns.start..],
+            self.columns,
+            columns.len(),
+        );
+        part
+    }
+
+    /// The inverse of [`Matrix::narrow`], with zeros in the other columns.
+    pub(crate) fn widen(&self, first: usize, columns: usize) -> Self {
+        let mut whole = Self::zeros(self.rows, columns);
+        copy_columns(&mut whole.values_mut()[first..], columns, self.values(), self.columns, self.columns);
+        whole
     }
 
     /// The same rows, cut or padded with zeros to this many columns.

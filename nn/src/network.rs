@@ -3,7 +3,7 @@ use auxrl_core::{ObservationSpace, Observations};
 use burn::module::{Module, ModuleDisplay};
 use burn::tensor::Tensor;
 
-use crate::cores::{Carry, Core, CoreKind};
+use crate::cores::{Carry, CoreKind, RecurrentCore, core};
 use crate::cues::CueRows;
 use crate::distinct::Spread;
 use crate::encoder::Encoder;
@@ -11,7 +11,7 @@ use crate::fused::{Fused, join_columns};
 use crate::glance::Glance;
 use crate::mixed::MixedReader;
 use crate::phrases::PhraseReader;
-use crate::{Linear, Matrix, MissionKind, Precision};
+use crate::{Linear, Matrix, MissionKind, NetworkParts, Plugged, Precision};
 
 /// Sequences of equal length, one after another.
 #[derive(Clone, Copy)]
@@ -27,9 +27,6 @@ pub struct Sequences<'a> {
 /// The body of an agent: any burn module that turns observations into features. The policy, the value and
 /// the auxiliary heads are linear layers on those.
 pub trait Network: Module + ModuleDisplay + Sync + 'static {
-    /// Whether [`Network::forward`] uses nothing but fused operations on its parameters, which spares burn's graph.
-    const ALL_FUSED: bool = false;
-
     fn feature_size(&self) -> usize;
 
     /// The numbers carried from one step to the next, or 0.
@@ -77,6 +74,17 @@ pub struct NetworkConfig {
 
 impl NetworkConfig {
     pub fn init(&self, space: ObservationSpace, actions: usize, stream: &mut Stream) -> StandardNetwork {
+        self.init_with(NetworkParts::default(), space, actions, stream)
+    }
+
+    /// With a user's `parts` in place of its own.
+    pub fn init_with(
+        &self,
+        parts: NetworkParts,
+        space: ObservationSpace,
+        actions: usize,
+        stream: &mut Stream,
+    ) -> StandardNetwork {
         let Self { width, precision, .. } = *self;
         let symbolic = if let ObservationSpace::Symbolic(space) = space { Some(space) } else { None };
         let repeat_penalty = Some(self.repeat_penalty).filter(|&size| size > 0.0 && self.has_memory());
@@ -88,9 +96,9 @@ impl NetworkConfig {
             symbolic.filter(|_| self.mission == MissionKind::Phrases),
         );
         StandardNetwork {
-            encoder: Encoder::new(self, space, cues, stream),
+            encoder: Encoder::new(self, parts.encoder, space, cues, stream),
             hidden: Linear { precision, ..Linear::new(thought, width, 1.4, stream) },
-            core: Core::new(self.core, width, precision, stream),
+            core: core(self.core, parts.cell, width, precision, stream),
             phrases: phrases.map(|space| PhraseReader::new(self, space, actions, stream)),
             glance,
             repeat_penalty,
@@ -120,7 +128,7 @@ impl NetworkConfig {
 #[derive(Module, Debug)]
 pub struct StandardNetwork {
     encoder: Encoder,
-    core: Option<Core>,
+    core: Option<Plugged<dyn RecurrentCore>>,
     hidden: Linear,
     glance: Option<Glance>,
     phrases: Option<PhraseReader>,
@@ -130,7 +138,7 @@ pub struct StandardNetwork {
 
 impl StandardNetwork {
     /// `more` is added to what the encoder sees of each frame.
-    fn think(&self, input: Sequences, more: Option<Tensor<2>>, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
+    fn trunk(&self, input: Sequences, more: Option<Tensor<2>>, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
         let (encoded, rows) = self.encoder.forward(input, more);
         let Some(core) = &self.core else {
             return (Spread(rows).apply([self.hidden.forward_relu(encoded)]).value, memory);
@@ -147,14 +155,12 @@ impl StandardNetwork {
 }
 
 impl Network for StandardNetwork {
-    const ALL_FUSED: bool = true;
-
     fn feature_size(&self) -> usize {
         self.hidden.outputs()
     }
 
     fn memory_size(&self) -> usize {
-        self.core.as_ref().map_or(0, Core::memory_size)
+        self.core.as_ref().map_or(0, |core| core.hidden_size())
             + self.phrases.as_ref().map_or(0, PhraseReader::memory_size)
     }
 
@@ -177,16 +183,16 @@ impl Network for StandardNetwork {
     }
 
     fn forward(&self, input: Sequences, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
-        let Some(phrases) = &self.phrases else { return self.think(input, None, memory) };
+        let Some(phrases) = &self.phrases else { return self.trunk(input, None, memory) };
         if self.core.is_none() {
-            return self.think(input, Some(phrases.forward(input, Matrix::zeros(0, 0)).0), memory);
+            return self.trunk(input, Some(phrases.forward(input, Matrix::zeros(0, 0)).0), memory);
         }
         let (device, sizes) =
             (memory.device(), [self.memory_size() - phrases.memory_size(), phrases.memory_size()]);
         let [own, theirs] =
             Matrix::of(memory).split_columns(sizes.into_iter()).try_into().expect("two parts");
         let (attended, theirs) = phrases.forward(input, theirs);
-        let (features, own) = self.think(input, Some(attended), own.into_tensor(&device));
+        let (features, own) = self.trunk(input, Some(attended), own.into_tensor(&device));
         (features, Matrix::side_by_side(&[Matrix::of(own), theirs]).into_tensor(&device))
     }
 }

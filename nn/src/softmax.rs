@@ -42,7 +42,7 @@ impl Softmax {
     }
 
     /// For each frame, the number of its first most likely class.
-    pub fn likeliest(&self) -> &[f32] {
+    pub fn modes(&self) -> &[f32] {
         &self.figures[2 * self.frames..]
     }
 }
@@ -51,12 +51,12 @@ vectorized! {
     fn normalize<simd>(logits: &[f32], frames: usize, probabilities: &mut [f32], figures: &mut [f32]) {
         let zero = splat(simd, 0.0);
         for_lanes!(simd, frames, |at| {
-            let (mut largest, mut likeliest) = (at.load(logits), zero);
+            let (mut largest, mut modes) = (at.load(logits), zero);
             for (class, logits) in logits.chunks_exact(frames).enumerate().skip(1) {
                 let logit = at.load(logits);
                 let is_larger = logit.simd_gt(largest);
                 largest = is_larger.select(logit, largest);
-                likeliest = is_larger.select(splat(simd, class as f32), likeliest);
+                modes = is_larger.select(splat(simd, class as f32), modes);
             }
             let (mut sum, mut weighted) = (zero, zero);
             for (logits, probabilities) in logits.chunks_exact(frames).zip(probabilities.chunks_exact_mut(frames)) {
@@ -71,7 +71,7 @@ vectorized! {
             }
             at.store(figures, largest + log_sum);
             at.after(frames).store(figures, log_sum - weighted * scale);
-            at.after(2 * frames).store(figures, likeliest);
+            at.after(2 * frames).store(figures, modes);
         });
     }
 }
@@ -90,6 +90,6 @@ fn the_figures_are_those_of_arithmetic() {
         let (ln_2, ln_3) = (2.0_f32.ln(), 3.0_f32.ln());
         let want = [0.5, 2.0 * ln_2, 1.5 * ln_2, 1.0 / 3.0, 1000.0 + ln_3, ln_3];
         got.as_flattened().iter().zip(want).for_each(|(got, want)| assert!((got / want - 1.0).abs() < 1e-6));
-        assert_eq!(softmax.likeliest()[..3], [0.0, 1.0, 0.0]);
+        assert_eq!(softmax.modes()[..3], [0.0, 1.0, 0.0]);
     });
 }

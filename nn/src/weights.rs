@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use burn::module::{Module, ModuleMapper, ModuleVisitor, Param};
 use burn::tensor::Tensor;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Matrix;
 
@@ -34,7 +34,15 @@ impl TryFrom<StoredWeight> for Weight {
 
 /// By the dotted path of each parameter in its module.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Weights(pub BTreeMap<String, Weight>);
+pub struct Weights(#[serde(deserialize_with = "current_names")] pub BTreeMap<String, Weight>);
+
+/// Reads a map by the names of parameters, and gives those that format 1 named otherwise the names of today.
+pub fn current_names<'de, D: Deserializer<'de>, V: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, V>, D::Error> {
+    let stored = BTreeMap::<String, V>::deserialize(deserializer)?;
+    Ok(stored.into_iter().map(|(name, value)| (Weights::current_name(&name).into(), value)).collect())
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum WeightsError {
@@ -55,6 +63,11 @@ impl Weight {
 }
 
 impl Weights {
+    /// That of a parameter that was stored under this name.
+    pub fn current_name(stored: &str) -> &str {
+        if stored == "spreads" { "distribution.log_std" } else { stored }
+    }
+
     pub fn of(module: &impl Module) -> Self {
         let mut weights = Self::default();
         for_each_parameter(module, |name, shape, _, values| {

@@ -1,36 +1,44 @@
+//! Generalised advantage estimation (GAE).
+
 use auxrl_core::Moments;
 
-use crate::{Frame, PpoConfig};
+use crate::{PpoConfig, Rollout};
 
-/// Generalised advantage estimation over one sequence. `last_value` is that of the observation after it.
-pub fn estimate(sequence: &mut [Frame], last_value: f32, config: &PpoConfig) {
-    let (mut next_value, mut next_advantage) = (last_value, 0.0);
-    for frame in sequence.iter_mut().rev() {
-        let ahead = config.discount * (next_value + config.gae_lambda * next_advantage);
-        frame.advantage = frame.reward + if frame.ends_episode { 0.0 } else { ahead } - frame.value;
-        (next_value, next_advantage) = (frame.value, frame.advantage);
+/// Gives each frame its advantage and its value target, from rewards that are divided by `reward_scale`.
+pub fn estimate(rollout: &mut Rollout, reward_scale: f32, config: &PpoConfig) {
+    let mut rewards: Vec<f32> = rollout.rewards.iter().map(|reward| reward / reward_scale).collect();
+    // A truncated episode would have gone on, so its last observation has a value.
+    for &(row, last_value) in &rollout.truncations {
+        rewards[row] += config.discount * last_value;
+    }
+    let steps = rollout.steps;
+    for (sequence, &last_value) in rollout.ends.iter().enumerate() {
+        let mut next_value = last_value;
+        let mut next_advantage = 0.0;
+        for row in (sequence * steps..(sequence + 1) * steps).rev() {
+            let frame = &mut rollout.batch.frames[row];
+            let ahead = config.discount * (next_value + config.gae_lambda * next_advantage);
+            frame.advantage =
+                rewards[row] + if rollout.outcomes[row].ends_episode { 0.0 } else { ahead } - frame.value;
+            frame.value_target = frame.value + frame.advantage;
+            next_value = frame.value;
+            next_advantage = frame.advantage;
+        }
     }
 }
 
-/// Standardises advantages by those of a whole rollout.
-#[derive(Clone, Copy)]
-pub struct Normalizer {
-    mean: f32,
-    scale: f32,
-    pub deviation: f32,
+/// Those of the advantages that are learnt from.
+pub fn moments(rollout: &Rollout) -> Moments {
+    let learnt = rollout.frames.iter().zip(&rollout.is_learnt).filter(|(_, is_learnt)| **is_learnt);
+    Moments::of(learnt.map(|(frame, _)| frame.advantage))
 }
 
-impl Normalizer {
-    pub fn moments(frames: &[Frame]) -> Moments {
-        Moments::of(frames.iter().filter(|frame| !frame.is_idle).map(|frame| frame.advantage))
-    }
-
-    pub fn new(moments: Moments, floor: f32) -> Self {
-        let deviation = moments.deviation() as f32;
-        Self { mean: moments.mean as f32, scale: (deviation + floor).max(1e-8), deviation }
-    }
-
-    pub fn apply(self, advantage: f32) -> f32 {
-        (advantage - self.mean) / self.scale
-    }
+/// Takes off the mean, and divides by the standard deviation plus the `floor`.
+pub fn normalize(rollout: &mut Rollout, moments: Moments, floor: f32) {
+    let scale = (moments.deviation() as f32 + floor).max(1e-8);
+    rollout
+        .batch
+        .frames
+        .iter_mut()
+        .for_each(|frame| frame.advantage = (frame.advantage - moments.mean as f32) / scale);
 }

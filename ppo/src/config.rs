@@ -1,4 +1,6 @@
-use auxrl_agent::{Descent, Share, TrainError, fade};
+use auxrl_agent::{OptimizerConfig, Share, TrainError, anneal};
+
+use crate::Coefficients;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PpoConfig {
@@ -16,7 +18,7 @@ pub struct PpoConfig {
     pub minibatches: usize,
     /// The pieces of a minibatch that threads take. It decides the order of sums.
     pub shards: usize,
-    pub descent: Descent,
+    pub optimizer: OptimizerConfig,
     /// Whether rewards are divided by the deviation of their discounted sums.
     pub normalize_rewards: bool,
     pub discount: f32,
@@ -52,14 +54,15 @@ impl PpoConfig {
         self.episode_cap.map_or(usize::MAX, |first| first.saturating_add(growth as usize))
     }
 
-    /// `progress` runs from 0 to 1.
-    pub(crate) fn imitation_weight(&self, progress: f32) -> f32 {
-        fade(self.imitate, self.imitate_final, progress)
-    }
-
-    /// `deviation` is that of the rollout's advantages.
-    pub(crate) fn entropy_weight(&self, progress: f32, deviation: f32) -> f32 {
-        self.entropy + self.entropy_boost * (1.0 - progress) / (1.0 + (LUCK / deviation).powi(2))
+    /// `progress` runs from 0 to 1, and `advantage_std` is the standard deviation of the rollout's advantages.
+    pub(crate) fn coefficients(&self, progress: f32, advantage_std: f32) -> Coefficients {
+        Coefficients {
+            clip: self.clip,
+            value: self.value_coef,
+            entropy: self.entropy
+                + self.entropy_boost * (1.0 - progress) / (1.0 + (LUCK / advantage_std).powi(2)),
+            imitation: anneal(self.imitate, self.imitate_final, progress),
+        }
     }
 
     pub fn check(&self) -> Result<(), TrainError> {

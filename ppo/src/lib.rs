@@ -1,16 +1,18 @@
 //! Recurrent PPO with auxiliary heads. It knows no concrete environment and no file format.
 //!
-//! `update.rs` is the algorithm. Work runs on the current rayon pool, and no result depends on its size.
+//! `loss.rs`, `advantage.rs` and `update.rs` are the algorithm.
 
-mod actor;
+#![forbid(unsafe_code)]
+
 mod advantage;
 mod config;
-mod objective;
+mod loss;
 mod rollout;
 mod trainer;
 mod update;
 
 pub use config::PpoConfig;
+pub use loss::{Coefficients, LossInput, PpoLoss, ppo_loss};
 pub use rollout::{Frame, Rollout};
 pub use trainer::{Ppo, PpoState};
 

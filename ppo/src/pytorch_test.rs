@@ -1,15 +1,16 @@
 //! One whole update against PyTorch's. `scripts/ppo_fixture.py` makes the fixture, and holds the same sizes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use auxrl_agent::{Agent, Descent, Optimizer, Share, Team};
-use auxrl_aux::{ExtraInfoCollector, HeadSpecs, Predictions};
+use auxrl_agent::{Agent, AgentOptimizer, Batch, Optimizer, OptimizerConfig, Outcome, Share};
+use auxrl_aux::{ExtraInfoCollector, HeadSpecs, Predictions, SequenceBatch};
 use auxrl_core::{Metrics, Observation, ObservationSpace, Observations, SymbolicSpace, Value, seeds};
-use auxrl_nn::{Adam, CoreKind, Matrix, MissionKind, NetworkConfig, Precision, Weights};
+use auxrl_nn::{CoreKind, Matrix, MissionKind, NetworkConfig, Precision, Weights};
 use burn::tensor::{Device, Tensor};
 
-use crate::update::{minibatches, update};
-use crate::{Frame, PpoConfig, Rollout};
+use crate::update::{objective, update};
+use crate::{Frame, PpoConfig, Rollout, advantage, ppo_loss};
 
 /// The script's update is the one halfway through a run.
 const CONFIG: PpoConfig = PpoConfig {
@@ -25,7 +26,7 @@ const CONFIG: PpoConfig = PpoConfig {
     discount: 0.9,
     gae_lambda: 0.8,
     clip: 0.2,
-    descent: Descent {
+    optimizer: OptimizerConfig {
         lr: 0.02,
         lr_final: 0.0,
         optimizer: Optimizer::Adam,
@@ -93,26 +94,33 @@ fn rollout(data: &Arrays, specs: &HeadSpecs) -> Rollout {
         let predictions = Predictions::new(Tensor::zeros([envs, specs.outputs()], &Device::flex()));
         collector.record(step, &(0..envs).map(info).collect::<Vec<_>>(), &predictions).unwrap();
     }
-    let frame = |index: usize| Frame {
-        log_probability: data["log_probabilities"][index],
-        value: data["values"][index],
-        reward: data["rewards"][index],
-        ends_episode: data["ends"][index] == 1.0,
+    let frame = |row: usize| Frame {
+        log_prob: data["log_probabilities"][row],
+        value: data["values"][row],
         ..Frame::default()
     };
-    let mut rollout = Rollout {
+    let sequences = SequenceBatch {
         steps,
         observations,
         last_actions: data["last_actions"].iter().map(|&action| (action as u32).checked_sub(1)).collect(),
         repeats: Vec::new(),
+        hidden_state: Matrix::new(data["memory"].clone(), envs, data["memory"].len() / envs),
         actions: data["actions"].clone(),
-        memory: Matrix::new(data["memory"].clone(), envs, data["memory"].len() / envs),
-        frames: (0..rows).map(frame).collect(),
+        rewards: data["rewards"].clone(),
+        is_learnt: vec![true; rows],
         labels: collector.finish().unwrap(),
-        episodes: Vec::new(),
+        learnt_in_minibatch: rows,
     };
-    rollout.estimate_advantages(data["last_values"].iter().copied(), &CONFIG);
-    rollout
+    Rollout {
+        batch: Batch { sequences, frames: (0..rows).map(frame).collect() },
+        outcomes: data["ends"]
+            .iter()
+            .map(|&ends| Outcome { ends_episode: ends == 1.0, ..Outcome::default() })
+            .collect(),
+        truncations: Vec::new(),
+        ends: data["last_values"].clone(),
+        episodes: Vec::new(),
+    }
 }
 
 #[test]
@@ -145,17 +153,17 @@ fn an_update_matches_pytorch_with_every_core() {
         weights.load_into(&mut agent).unwrap();
         assert_eq!(auxrl_nn::trainable_count(&agent), case.before.values().map(Vec::len).sum::<usize>());
 
-        let (rollout, order) = (rollout(&case.rollout, &specs), case.minibatches.clone());
-        let differentiator = auxrl_nn::Differentiator::new(&agent, true);
-        let (metrics, _) = update(
-            &mut agent,
-            (&differentiator, &mut Adam::new(CONFIG.descent.adam_epsilon), &mut Team::default()),
-            &rollout,
-            order,
-            (0.5, specs.iter().map(|head| head.weight.first).collect()),
-            &CONFIG,
-        )
-        .unwrap();
+        let mut rollout = rollout(&case.rollout, &specs);
+        advantage::estimate(&mut rollout, 1.0, &CONFIG);
+        let moments = advantage::moments(&rollout);
+        advantage::normalize(&mut rollout, moments, CONFIG.advantage_floor);
+        let loss = objective(Arc::new(ppo_loss), CONFIG.coefficients(0.5, moments.deviation() as f32), false);
+        let mut optimizer = AgentOptimizer::new(&agent, CONFIG.optimizer, CONFIG.shards);
+        optimizer.schedule(&mut agent, 0.5).unwrap();
+        update(&mut agent, &mut optimizer, &rollout, case.minibatches.clone(), &loss).unwrap();
+        let optimized = optimizer.take_metrics();
+        let mut metrics = optimized.losses.finish("ppo");
+        metrics.extend(optimized.grad_norms.metrics("ppo"));
 
         for (tag, want) in &case.metrics {
             assert!(
@@ -177,8 +185,7 @@ fn an_update_matches_pytorch_with_every_core() {
 #[test]
 fn every_sequence_is_used_once_an_epoch() {
     for (envs, parts) in [(2, 1), (2, 2), (7, 3), (256, 8)] {
-        let config = PpoConfig { envs, minibatches: parts, epochs: 3, ..CONFIG };
-        let all = minibatches(&config, 0).unwrap();
+        let all = Share::default().minibatches(envs, 3, parts, 0, 0).unwrap();
         assert_eq!(all.len(), 3 * parts);
         for epoch in all.chunks(parts) {
             let mut used = epoch.concat();

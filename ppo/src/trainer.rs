@@ -1,34 +1,33 @@
 use std::ops::Range;
+use std::sync::Arc;
 
 use auxrl_agent::{
-    Agent, Algorithm, EXPERT_LABEL, EnvState, Pulls, Report, RewardScale, Runner, Sample, Stopwatch, Team,
-    Teammate, TimeSpent, TrainError, Turn, in_pool,
+    Agent, AgentOptimizer, Algorithm, Batch, EXPERT_LABEL, EnvState, Iteration, LossFn, Minibatch, Report,
+    RewardScale, RolloutConfig, RolloutRequest, RolloutRunner, Runner, Stopwatch, Team, Teammate, TimeSpent,
+    TrainError, diagnostics, in_pool,
 };
 use auxrl_aux::Balancer;
 use auxrl_core::{ActionKind, Env, Metrics, VecEnv, seeds, split_evenly};
-use auxrl_nn::parallel::{self, Sharing};
-use auxrl_nn::{Adam, Differentiator, Network, Weights};
+use auxrl_nn::{Adam, Network, Weights};
 use serde::{Deserialize, Serialize};
 
-use crate::actor::Actor;
-use crate::advantage::Normalizer;
-use crate::objective::Objective;
-use crate::update::{minibatches, update};
-use crate::{PpoConfig, Rollout};
+use crate::rollout::OnPolicy;
+use crate::update::{objective, update};
+use crate::{Frame, PpoConfig, PpoLoss, Rollout, advantage, ppo_loss};
 
 /// About how many frames the heads' gradients are measured on.
-const SAMPLE: usize = 256;
+const SAMPLE_FRAMES: usize = 256;
 
 /// An agent, its optimiser and its environments. Training is [`Ppo::collect`] and [`Ppo::update`] in turn.
 pub struct Ppo<N: Network> {
     pub agent: Agent<N>,
     config: PpoConfig,
-    differentiator: Differentiator,
-    adam: Adam,
-    balancer: Balancer,
+    loss: PpoLoss,
+    optimizer: AgentOptimizer,
+    runner: RolloutRunner,
     reward_scale: RewardScale,
-    actors: Vec<Actor>,
-    team: Team,
+    /// That of the latest rollout's advantages, before they were normalised.
+    advantage_std: f32,
     updates: u64,
     time: TimeSpent,
 }
@@ -56,19 +55,15 @@ impl<N: Network> Ppo<N> {
         config.check()?;
         let labels = Self::labels(&agent, &config);
         let make_env = |number: usize| {
-            let mut env = make_env(number);
+            let mut env = make_env(config.share.first + number);
             env.want_labels(&labels);
             env
         };
-        let actor = |envs: Range<usize>| {
-            let first = config.share.first + envs.start;
-            let envs: Vec<_> = (first..first + envs.len()).map(make_env).collect();
-            Actor::new(Box::new(envs), first, &agent, &config, 0)
-        };
+        let group = |envs: Range<usize>| Box::new(envs.map(make_env).collect::<Vec<_>>()) as Box<dyn VecEnv>;
         // Each group is small enough for its activations to stay in cache.
-        let groups = (config.envs / 128).next_power_of_two().max(config.shards.min(2));
-        let actors = split_evenly(config.envs, groups).into_iter().map(actor).collect::<Result<_, _>>()?;
-        Self::with_actors(agent, actors, config)
+        let count = (config.envs / 128).next_power_of_two().max(config.shards.min(2));
+        let groups = split_evenly(config.envs, count).into_iter().map(group).collect();
+        Self::on_groups(agent, groups, config, 0)
     }
 
     /// On environments that are stepped together, by the thread that calls [`Ppo::collect`]. They must give the
@@ -81,35 +76,46 @@ impl<N: Network> Ppo<N> {
     ) -> Result<Self, TrainError> {
         config.check()?;
         Runner::check(&*envs, config.envs, config.episode_cap.is_some())?;
-        let actors = vec![Actor::new(envs, config.share.first, &agent, &config, patience)?];
-        Self::with_actors(agent, actors, config)
+        Self::on_groups(agent, vec![envs], config, patience)
     }
 
-    /// Those that training reads.
+    /// Trains on this loss in place of [`ppo_loss`].
+    pub fn with_loss(self, loss: PpoLoss) -> Self {
+        Self { loss, ..self }
+    }
+
+    /// The labels that the heads and the imitation loss read.
     pub fn labels<'a>(agent: &'a Agent<N>, config: &PpoConfig) -> Vec<&'a str> {
         agent.labels().chain((config.imitate > 0.0).then_some(EXPERT_LABEL)).collect()
     }
 
-    fn with_actors(agent: Agent<N>, actors: Vec<Actor>, config: PpoConfig) -> Result<Self, TrainError> {
+    fn on_groups(
+        agent: Agent<N>,
+        groups: Vec<Box<dyn VecEnv>>,
+        config: PpoConfig,
+        patience: usize,
+    ) -> Result<Self, TrainError> {
+        let rollouts =
+            RolloutConfig { seed: config.seed, steps: config.steps, first_env: config.share.first, patience };
+        let runner = RolloutRunner::new(groups, &agent, rollouts)?;
         agent.check_repeats()?;
         if agent.action_kind != ActionKind::Choice && config.imitate > 0.0 {
             return Err(TrainError::Settings("imitate needs actions that are one choice".into()));
         }
         Ok(Self {
-            differentiator: Differentiator::new(&agent, N::ALL_FUSED),
+            optimizer: AgentOptimizer::new(&agent, config.optimizer, config.shards),
             agent,
             config,
-            adam: Adam::new(config.descent.adam_epsilon),
-            balancer: Balancer::default(),
+            loss: Arc::new(ppo_loss),
+            runner,
             reward_scale: RewardScale::default(),
-            actors,
-            team: Team::default(),
+            advantage_std: 0.0,
             updates: 0,
             time: TimeSpent::default(),
         })
     }
 
-    /// The update needs only the labels, so this does not run the heads.
+    /// A rollout with its advantages. The update needs only the labels, so this does not run the heads.
     pub fn collect(&mut self) -> Result<Rollout, TrainError> {
         self.roll_out(false)
     }
@@ -119,83 +125,96 @@ impl<N: Network> Ppo<N> {
         self.roll_out(true)
     }
 
-    fn roll_out(&mut self, predict: bool) -> Result<Rollout, TrainError> {
+    fn roll_out(&mut self, with_predictions: bool) -> Result<Rollout, TrainError> {
+        let config = &self.config;
+        let request = RolloutRequest {
+            number: self.updates,
+            episode_cap: config.cap_at(self.updates),
+            with_predictions,
+        };
+        let (mut rollout, time) =
+            self.runner.collect(&self.agent, &OnPolicy { asks_expert: config.imitate > 0.0 }, request)?;
+        self.time += time;
         let mut watch = Stopwatch::start();
-        let collect = |actor: &mut Actor| actor.collect(&self.agent, self.updates, predict);
-        let (parts, Sharing { threads, idle: waiting }) =
-            parallel::map(self.actors.iter_mut().collect(), collect);
-        let (mut rollouts, mut outcomes, mut cuts, mut last_values, mut times) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for part in parts {
-            let part = part?;
-            rollouts.push(part.rollout);
-            cuts.extend(part.cuts.into_iter().map(|(row, value)| (outcomes.len() + row, value)));
-            outcomes.extend(part.outcomes);
-            last_values.extend(part.last_values);
-            times.push(part.time);
+        if config.normalize_rewards {
+            self.reward_scale.observe(
+                &rollout.outcomes,
+                config.steps,
+                config.discount,
+                &mut self.optimizer.team,
+            );
         }
-        let mut rollout = Rollout::join(rollouts);
-        if self.config.normalize_rewards {
-            self.reward_scale.observe(&outcomes, self.config.steps, self.config.discount, &mut self.team);
-            let scale = self.reward_scale.scale();
-            rollout.frames.iter_mut().for_each(|frame| frame.reward /= scale);
-        }
-        cuts.into_iter().for_each(|(row, value)| rollout.frames[row].reward += self.config.discount * value);
-        rollout.estimate_advantages(last_values.into_iter(), &self.config);
-        let mean = |part: fn(&TimeSpent) -> f64| times.iter().map(part).sum::<f64>() / threads as f64;
-        let (stepping, labels) = (mean(|time| time.stepping), mean(|time| time.labels));
-        let waiting = waiting + self.team.take_waiting();
-        let acting = watch.lap() - stepping - labels - waiting;
-        self.time += TimeSpent { stepping, labels, acting, learning: 0.0, waiting };
+        advantage::estimate(
+            &mut rollout,
+            if config.normalize_rewards { self.reward_scale.scale() } else { 1.0 },
+            config,
+        );
+        let moments = self.optimizer.pooled(advantage::moments(&rollout));
+        advantage::normalize(&mut rollout, moments, config.advantage_floor);
+        self.advantage_std = moments.deviation() as f32;
+        let waiting = self.optimizer.team.take_waiting();
+        self.time += TimeSpent { acting: watch.lap() - waiting, waiting, ..TimeSpent::default() };
         Ok(rollout)
     }
 
     /// Learns from the latest rollout with the schedules at `progress`, from 0 to 1.
     pub fn update(&mut self, rollout: &Rollout, progress: f32) -> Result<Metrics, TrainError> {
         let mut watch = Stopwatch::start();
+        let config = self.config;
+        let loss = self.objective(progress);
         if let Some(heads) =
-            Pulls::to_balance(self.agent.aux.specs(), self.frames(), self.config.frames_per_update())
+            diagnostics::to_balance(self.agent.aux.specs(), self.frames(), config.frames_per_update())
         {
-            self.pulls(rollout, &heads, progress).balance(&mut self.balancer, &mut self.team);
+            let (agent, sample) = self.sample(rollout);
+            self.optimizer.balance(&agent, &sample, &heads, &loss);
         }
-        let minibatches = minibatches(&self.config, self.updates)?;
-        let schedules = (progress, self.balancer.coefficients(self.agent.aux.specs(), progress));
-        let (mut metrics, waiting) = update(
-            &mut self.agent,
-            (&self.differentiator, &mut self.adam, &mut self.team),
-            rollout,
-            minibatches,
-            schedules,
-            &self.config,
+        let learning_rate = self.optimizer.schedule(&mut self.agent, progress)?;
+        let minibatches = config.share.minibatches(
+            config.envs,
+            config.epochs,
+            config.minibatches,
+            config.seed,
+            self.updates,
         )?;
-        if self.config.normalize_rewards {
-            metrics.insert("ppo/reward_scale".into(), self.reward_scale.scale().into());
-        }
+        update(&mut self.agent, &mut self.optimizer, rollout, minibatches, &loss)?;
         self.updates += 1;
+
+        let optimized = self.optimizer.take_metrics();
+        let mut metrics = optimized.losses.finish("ppo");
+        metrics.extend(optimized.grad_norms.metrics("ppo"));
+        metrics.insert("ppo/learning_rate".into(), learning_rate.into());
+        metrics.extend(
+            config.normalize_rewards.then(|| ("ppo/reward_scale".into(), self.reward_scale.scale().into())),
+        );
+        let waiting = optimized.waiting;
         self.time += TimeSpent { learning: watch.lap() - waiting, waiting, ..TimeSpent::default() };
         Ok(metrics)
     }
 
-    fn pulls(&self, rollout: &Rollout, heads: &[usize], progress: f32) -> Pulls {
-        let (mut agent, config) = (self.agent.clone(), &self.config);
+    fn objective(&self, progress: f32) -> impl LossFn<N, Frame> + use<N> {
+        objective(
+            self.loss.clone(),
+            self.config.coefficients(progress, self.advantage_std),
+            self.config.imitate > 0.0,
+        )
+    }
+
+    /// Some of a rollout's sequences, and the agent as it will be once its heads have adapted to the rollout.
+    fn sample(&self, rollout: &Rollout) -> (Agent<N>, Batch<Frame>) {
+        let PpoConfig { seed, envs, steps, minibatches, .. } = self.config;
+        let mut agent = self.agent.clone();
         agent.aux.adapt(&rollout.labels);
-        let count = (SAMPLE / config.steps).clamp(1, config.envs.div_ceil(config.minibatches));
-        let stream = &mut seeds::stream(config.seed, "diagnostics", &[self.updates]);
-        let envs = rand::seq::index::sample(stream, config.envs, count).into_vec();
-        let (totals, advantages) = (rollout.totals(&envs), Normalizer::moments(&rollout.frames));
-        let batch = rollout.select(&envs, &totals);
-        let sample = Sample { input: batch.sequences(), memory: &batch.memory, labels: &batch.labels };
-        Pulls::measure(&agent, &self.differentiator, sample, heads, |agent, outputs| {
-            Objective::new(config, progress, advantages).losses(agent, outputs, &batch, totals[0])
-        })
+        let count = (SAMPLE_FRAMES / steps).clamp(1, envs.div_ceil(minibatches));
+        let stream = &mut seeds::stream(seed, "diagnostics", &[self.updates]);
+        (agent, rollout.selection(rand::seq::index::sample(stream, envs, count).into_vec()).whole())
     }
 
     /// The size of these heads' gradients on the network, and their cosines with PPO's, on a sample of a rollout
     /// that has not yet been learnt from. It changes nothing. A detached head has no such gradient.
     pub fn diagnose(&self, rollout: &Rollout, progress: f32, heads: Range<usize>) -> Metrics {
-        let specs = self.agent.aux.specs();
-        let Some(heads) = Pulls::attached(specs, heads) else { return Metrics::new() };
-        self.pulls(rollout, &heads, progress).metrics("ppo", &self.balancer.coefficients(specs, progress))
+        let Some(heads) = diagnostics::attached(self.agent.aux.specs(), heads) else { return Metrics::new() };
+        let (agent, sample) = self.sample(rollout);
+        self.optimizer.diagnose(&agent, &sample, &heads, &self.objective(progress), "ppo", progress)
     }
 }
 
@@ -211,17 +230,22 @@ impl<N: Network> Algorithm for Ppo<N> {
         self.updates * self.config.frames_per_update()
     }
 
-    fn advance(&mut self, Turn { progress, diagnosed, pool, .. }: Turn) -> Result<Report, TrainError> {
+    fn advance(
+        &mut self,
+        Iteration { progress, diagnosed, pool, .. }: Iteration,
+    ) -> Result<Report, TrainError> {
         let mut watch = Stopwatch::start();
-        let (rollout, collecting_seconds) = (self.collect()?, watch.lap());
-        let (metrics, learning_seconds) = in_pool(pool, || {
+        let rollout = self.collect()?;
+        let collecting_seconds = watch.lap();
+        let metrics = in_pool(pool, || {
             let mut metrics = self.diagnose(&rollout, progress, diagnosed);
             watch.lap();
             metrics.extend(self.update(&rollout, progress)?);
-            Ok::<_, TrainError>((metrics, watch.lap()))
+            Ok::<_, TrainError>(metrics)
         })?;
-        let (episodes, time) = (rollout.episodes, std::mem::take(&mut self.time));
-        Ok(Report { metrics, episodes, collecting_seconds, learning_seconds, time })
+        let learning_seconds = watch.lap();
+        let time = std::mem::take(&mut self.time);
+        Ok(Report { metrics, episodes: rollout.episodes, collecting_seconds, learning_seconds, time })
     }
 
     fn weights(&self) -> Weights {
@@ -241,31 +265,30 @@ impl<N: Network> Algorithm for Ppo<N> {
         Ok(PpoState {
             updates: self.updates,
             weights: self.weights(),
-            adam: self.adam.clone(),
-            balancer: self.balancer.clone(),
-            reward_scale: self.reward_scale.gathered(&mut self.team),
-            envs: self.team.gather(self.actors.iter().flat_map(|actor| actor.runner.states()).collect()),
+            adam: self.optimizer.module.adam().clone(),
+            balancer: self.optimizer.balancer.clone(),
+            reward_scale: self.reward_scale.gathered(&mut self.optimizer.team),
+            envs: self.optimizer.team.gather(self.runner.states()),
         })
     }
 
     fn restore(&mut self, state: PpoState) -> Result<(), TrainError> {
         let PpoConfig { share, envs, .. } = self.config;
         self.load(&state.weights)?;
-        state.adam.check(&state.weights)?;
-        (self.updates, self.adam, self.balancer) = (state.updates, state.adam, state.balancer);
+        self.optimizer.module.restore(state.adam, &state.weights)?;
+        self.optimizer.balancer = state.balancer;
+        self.updates = state.updates;
         self.reward_scale = state.reward_scale.kept(share, envs);
-        let states = share.keep(state.envs, envs);
-        let states = &mut states.as_slice();
-        self.actors.iter_mut().try_for_each(|actor| actor.runner.restore(states, state.updates > 0))
+        self.runner.restore(&share.keep(state.envs, envs), state.updates > 0)
     }
 }
 
 impl<N: Network> Teammate for Ppo<N> {
     fn team(&mut self) -> &mut Team {
-        &mut self.team
+        &mut self.optimizer.team
     }
 
-    fn frames_per_turn(&self) -> u64 {
+    fn frames_per_iteration(&self) -> u64 {
         self.config.frames_per_update()
     }
 }

@@ -1,4 +1,4 @@
-use auxrl_agent::{Descent, Share, TrainError};
+use auxrl_agent::{OptimizerConfig, Share, TrainError};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RdpgConfig {
@@ -19,7 +19,7 @@ pub struct RdpgConfig {
     pub shards: usize,
     /// The most frames of each environment that replay holds, each of [`crate::bytes_per_frame`].
     pub replay_depth: usize,
-    pub descent: Descent,
+    pub optimizer: OptimizerConfig,
     /// The actor's multiple of the learning rate.
     pub actor_lr_scale: f32,
     /// The critic's loss gains half of this times the squared length of its matrices.

@@ -1,17 +1,20 @@
 //! Recurrent deterministic policy gradient with auxiliary heads, for continuous actions under partial observation. It
 //! knows no concrete environment and no file format.
 //!
-//! `update.rs` is the algorithm.
+//! `loss.rs` and `update.rs` are the algorithm.
 
-mod actor;
+#![forbid(unsafe_code)]
+
 mod config;
+mod exploration;
+mod loss;
 mod replay;
 mod trainer;
 mod update;
 
 pub use config::RdpgConfig;
 pub use replay::bytes_per_frame;
-pub use trainer::{Rdpg, RdpgState};
+pub use trainer::{CriticConfig, Rdpg, RdpgState};
 
 #[cfg(test)]
 mod pytorch_test;

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use auxrl_agent::{Agent, Descent, Optimizer, Share};
-use auxrl_aux::{HeadSpecs, LabelBatch, SupervisedLossUpdater};
+use auxrl_agent::{Agent, Batch, Optimizer, OptimizerConfig, Share};
+use auxrl_aux::{HeadSpecs, LabelBatch, SequenceBatch};
 use auxrl_core::{Metrics, Observation, ObservationSpace, Observations, seeds};
-use auxrl_nn::{CoreKind, Critic, Matrix, MissionKind, NetworkConfig, Precision, StandardNetwork};
+use auxrl_nn::{
+    CoreKind, Critic, Matrix, MissionKind, Network, NetworkConfig, NetworkParts, Precision, StandardNetwork,
+};
+use burn::tensor::Device;
 
 use crate::RdpgConfig;
-use crate::replay::{Batch, Lesson};
-use crate::update::{Learner, Networks, Tally};
+use crate::replay::Frame;
+use crate::update::{Learner, Networks};
 
 pub const CONFIG: RdpgConfig = RdpgConfig {
     seed: 0,
@@ -22,7 +25,7 @@ pub const CONFIG: RdpgConfig = RdpgConfig {
     batch: 3,
     shards: 2,
     replay_depth: 100,
-    descent: Descent {
+    optimizer: OptimizerConfig {
         lr: 0.02,
         lr_final: 1.0,
         optimizer: Optimizer::Adam,
@@ -65,12 +68,13 @@ struct Case {
     metrics: Metrics,
 }
 
-fn case() -> (Case, Networks<StandardNetwork>, Batch) {
+fn case() -> (Case, Networks<StandardNetwork>, Batch<Frame>) {
     let case: Case = serde_json::from_str(include_str!("../data/pytorch_step.json")).unwrap();
     let (specs, stream): (HeadSpecs, _) =
         ("velocity:continuous2=0.4".parse().unwrap(), &mut seeds::stream(0, "", &[]));
     let actor = Agent::new(NETWORK.init(SPACE, 1, stream), 2, &specs, 0).deterministic();
-    let mut networks = Networks { actor, critic: Critic::new(&NETWORK, SPACE, 2, stream) };
+    let mut networks =
+        Networks { actor, critic: Critic::new(&NETWORK, NetworkParts::default(), SPACE, 2, stream) };
     let mut weights = networks.weights();
     for (name, weight) in weights.0.iter_mut().filter(|(name, _)| !name.ends_with("statistics")) {
         weight.values = case.before[name].clone();
@@ -81,21 +85,24 @@ fn case() -> (Case, Networks<StandardNetwork>, Batch) {
     for (row, numbers) in data["observations"].chunks(3).enumerate() {
         observations.set(row, Observation::Vector(numbers.into())).unwrap();
     }
-    // The rewards are doubled here, and halved by the scale.
-    let lesson =
-        |row: usize| Lesson { reward: 2.0 * data["rewards"][row], ends_task: data["goes_on"][row] == 0.0 };
-    let lessons: Vec<_> = (0..ROWS).map(|row| (data["learnt"][row] == 1.0).then(|| lesson(row))).collect();
-    let labels = (0..2 * ROWS).map(|index| lessons[index / 2].map_or(f32::NAN, |_| data["labels"][index]));
-    let batch = Batch {
+    let is_learnt: Vec<bool> = data["learnt"].iter().map(|&learnt| learnt == 1.0).collect();
+    let labels =
+        (0..2 * ROWS).map(|index| if is_learnt[index / 2] { data["labels"][index] } else { f32::NAN });
+    let sequences = SequenceBatch {
         steps: CONFIG.steps,
         observations,
         last_actions: data["keeps"].iter().map(|&keeps| (keeps == 1.0).then_some(0)).collect(),
-        actions: Matrix::new(data["actions"].clone(), ROWS, 2),
+        repeats: Vec::new(),
+        hidden_state: Matrix::zeros(CONFIG.batch, networks.actor.network.memory_size()),
+        actions: data["actions"].clone(),
+        // The rewards are doubled here, and halved by the scale.
+        rewards: data["rewards"].iter().map(|reward| 2.0 * reward).collect(),
         labels: LabelBatch::from_flat(&specs, ROWS, &labels.collect::<Vec<_>>()),
-        totals: vec![lessons.iter().flatten().count(); 2],
-        lessons,
+        learnt_in_minibatch: is_learnt.iter().filter(|&&is_learnt| is_learnt).count(),
+        is_learnt,
     };
-    (case, networks, batch)
+    let frames = data["goes_on"].iter().map(|&goes_on| Frame { is_terminal: goes_on == 0.0 }).collect();
+    (case, networks, Batch { sequences, frames })
 }
 
 fn assert_close(got: &[f32], want: &[f32], what: &str) {
@@ -108,20 +115,23 @@ fn assert_close(got: &[f32], want: &[f32], what: &str) {
 #[test]
 fn action_gradients_match_pytorch() {
     let (case, Networks { critic, .. }, batch) = case();
-    let (input, chosen) = (batch.sequences(), Matrix::new(case.arrays["chosen"].clone(), ROWS, 2));
-    let (_, gradients) = critic.action_gradients(&critic.history(input, &batch.actions), input, &chosen);
+    let chosen = Matrix::new(case.arrays["chosen"].clone(), ROWS, 2)
+        .into_tensor(&Device::flex().autodiff())
+        .require_grad();
+    let history = critic.history(batch.sequences(), &batch.actions);
+    let q_values = critic.q_instead(&history, batch.sequences(), chosen.clone());
+    let gradients = Matrix::of(chosen.grad(&q_values.sum().backward()).unwrap());
     assert_close(gradients.values(), &case.arrays["action_gradients"], "an action's gradient");
 }
 
 #[test]
 fn steps_of_the_critic_the_actor_and_their_targets_match_pytorch() {
     let (case, networks, batch) = case();
-    let mut tallies = vec![Tally::new(SupervisedLossUpdater::new(networks.actor.aux.specs())); CONFIG.shards];
     let mut learner = Learner::new(networks, &CONFIG);
     for _ in 0..CONFIG.minibatches {
-        learner.step(&batch, &mut tallies, (CONFIG.descent.lr, 2.0), &CONFIG).unwrap();
+        learner.step(&batch, CONFIG.optimizer.lr, 2.0, &CONFIG).unwrap();
     }
-    let metrics = Tally::metrics(tallies, CONFIG.minibatches);
+    let (metrics, _) = learner.take_metrics();
     case.metrics.iter().for_each(|(tag, &want)| assert_close(&[metrics[tag] as f32], &[want as f32], tag));
     // Two steps move a weight by up to 0.04.
     for (got, want) in [(learner.networks.weights(), &case.after), (learner.targets.weights(), &case.targets)]

@@ -1,17 +1,15 @@
 //! The latest frames of each environment, with their labels, and sequences drawn from them.
 
-use std::ops::Range;
-
-use auxrl_agent::TrainError;
-use auxrl_aux::{HeadSpecs, LabelBatch};
+use auxrl_agent::{Batch, TrainError};
+use auxrl_aux::{HeadSpecs, LabelBatch, SequenceBatch};
 use auxrl_core::seeds::Stream;
 use auxrl_core::{EnvSpec, ObservationSpace, Observations};
-use auxrl_nn::{Matrix, Sequences};
+use auxrl_nn::Matrix;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use crate::RdpgConfig;
-use crate::actor::Rollout;
+use crate::exploration::Rollout;
 
 /// A frame's role, whether it starts an episode, and its reward.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,7 +23,8 @@ enum Role {
     /// Its action ended the task.
     End,
     /// It was not acted on.
-    Sight,
+    #[serde(alias = "Sight")]
+    Observed,
 }
 
 /// One environment's frames, in a ring.
@@ -46,27 +45,15 @@ pub struct Replay {
     space: ObservationSpace,
     actions: usize,
     specs: HeadSpecs,
+    /// That of the actor's hidden state, which is zeros before each sampled sequence.
+    hidden_size: usize,
 }
 
-/// Sequences, each of which starts without memory.
-pub struct Batch {
-    pub steps: usize,
-    pub observations: Observations,
-    /// `None` where an episode starts.
-    pub last_actions: Vec<Option<u32>>,
-    pub actions: Matrix,
-    /// For each frame that is learnt from.
-    pub lessons: Vec<Option<Lesson>>,
-    pub labels: LabelBatch,
-    /// What the losses of the whole minibatch are means over: the frames that are learnt from, and each head's labels.
-    pub totals: Vec<usize>,
-}
-
+/// What RDPG keeps of a replayed frame.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Lesson {
-    pub reward: f32,
-    /// If not, the next frame is the one that the action led to.
-    pub ends_task: bool,
+pub struct Frame {
+    /// Its action ended the task. Otherwise, if it is learnt from, the next frame is the one that the action led to.
+    pub is_terminal: bool,
 }
 
 pub fn bytes_per_frame(spec: &EnvSpec, heads: &HeadSpecs) -> usize {
@@ -76,9 +63,16 @@ pub fn bytes_per_frame(spec: &EnvSpec, heads: &HeadSpecs) -> usize {
 }
 
 impl Replay {
-    pub fn new(spec: &EnvSpec, heads: &HeadSpecs, config: &RdpgConfig) -> Self {
+    pub fn new(spec: &EnvSpec, heads: &HeadSpecs, hidden_size: usize, config: &RdpgConfig) -> Self {
         let (tracks, capacity) = (vec![Track::default(); config.envs], config.replay_depth);
-        Self { tracks, capacity, space: spec.observation, actions: spec.actions, specs: heads.clone() }
+        Self {
+            tracks,
+            capacity,
+            space: spec.observation,
+            actions: spec.actions,
+            specs: heads.clone(),
+            hidden_size,
+        }
     }
 
     pub fn restore(&mut self, tracks: Vec<Track>) -> Result<(), TrainError> {
@@ -97,33 +91,45 @@ impl Replay {
     }
 
     pub fn add(&mut self, rollout: &Rollout) {
-        let (labels, width) = (rollout.labels.flatten(), self.specs.values());
-        let steps = rollout.outcomes.len() / self.tracks.len();
+        let labels = rollout.labels.flatten();
+        let width = self.specs.values();
+        let mut truncations = rollout.truncations.iter().peekable();
         for (row, outcome) in rollout.outcomes.iter().enumerate() {
-            let (action, labels) =
-                (&rollout.actions[row * self.actions..][..self.actions], &labels[row * width..][..width]);
-            let mut push = |mark: Mark, observations: &Observations| {
-                let (numbers, symbols) = observations.row(row);
-                self.tracks[row / steps].push(self.capacity, mark, [action, labels, numbers], symbols);
+            let labels = &labels[row * width..][..width];
+            let mut push = |mark: Mark, (numbers, symbols): (&[f32], &[u8])| {
+                self.tracks[row / rollout.steps].push(
+                    self.capacity,
+                    mark,
+                    [rollout.action(row), labels, numbers],
+                    symbols,
+                );
             };
             let role = match outcome {
-                _ if outcome.is_idle => Role::Sight,
-                _ if outcome.ends_episode && !outcome.is_cut => Role::End,
+                _ if outcome.is_autoreset => Role::Observed,
+                _ if outcome.ends_episode && !outcome.is_truncated => Role::End,
                 _ => Role::Step,
             };
-            push(Mark(role, rollout.starts[row], outcome.reward), &rollout.observations);
-            if outcome.is_cut {
-                push(Mark(Role::Sight, false, 0.0), &rollout.last_observations);
+            push(
+                Mark(role, rollout.last_actions[row].is_none(), outcome.reward),
+                rollout.observations.row(row),
+            );
+            if let Some((_, last_observation)) = truncations.next_if(|(own, _)| *own == row) {
+                push(Mark(Role::Observed, false, 0.0), last_observation.row(0));
             }
         }
     }
 
     /// `count` sequences, each from anywhere in any environment's frames.
-    pub fn sample(&self, count: usize, config: &RdpgConfig, stream: &mut Stream) -> Batch {
-        let (steps, rows, width) = (config.steps, count * config.steps, self.specs.values());
-        let mut observations = Observations::zeros(self.space, rows);
-        let (mut last_actions, mut actions, mut lessons, mut labels) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    pub fn sample(&self, count: usize, config: &RdpgConfig, stream: &mut Stream) -> Batch<Frame> {
+        let steps = config.steps;
+        let width = self.specs.values();
+        let mut observations = Observations::zeros(self.space, count * steps);
+        let mut last_actions = Vec::new();
+        let mut actions = Vec::new();
+        let mut rewards = Vec::new();
+        let mut are_learnt = Vec::new();
+        let mut labels = Vec::new();
+        let mut frames = Vec::new();
         for _ in 0..count {
             let track = &self.tracks[stream.random_range(0..self.tracks.len())];
             let first = track.count - steps - stream.random_range(0..=track.marks.len() - steps);
@@ -135,23 +141,31 @@ impl Replay {
                 has_start |= starts;
                 let is_learnt = (has_start || step >= config.burn_in)
                     && (role == Role::End || role == Role::Step && has_next);
-                let ((action, rest), own) =
-                    (numbers.split_at(self.actions), observations.row_mut(lessons.len()));
-                own.0.copy_from_slice(&rest[width..]);
-                own.1.copy_from_slice(symbols);
+                let (action, rest) = numbers.split_at(self.actions);
+                let (own_numbers, own_symbols) = observations.row_mut(frames.len());
+                own_numbers.copy_from_slice(&rest[width..]);
+                own_symbols.copy_from_slice(symbols);
                 actions.extend_from_slice(action);
                 labels.extend(rest[..width].iter().map(|&label| if is_learnt { label } else { f32::NAN }));
                 last_actions.push((!starts).then_some(0));
-                lessons.push(is_learnt.then_some(Lesson { reward, ends_task: role == Role::End }));
+                rewards.push(reward);
+                are_learnt.push(is_learnt);
+                frames.push(Frame { is_terminal: role == Role::End });
             }
         }
-        let (actions, labels) =
-            (Matrix::new(actions, rows, self.actions), LabelBatch::from_flat(&self.specs, rows, &labels));
-        let totals = [lessons.iter().flatten().count()]
-            .into_iter()
-            .chain(labels.counts(&Vec::from_iter(0..rows)))
-            .collect();
-        Batch { steps, observations, last_actions, actions, lessons, labels, totals }
+        let sequences = SequenceBatch {
+            steps,
+            observations,
+            last_actions,
+            repeats: Vec::new(),
+            hidden_state: Matrix::zeros(count, self.hidden_size),
+            actions,
+            rewards,
+            learnt_in_minibatch: are_learnt.iter().filter(|&&is_learnt| is_learnt).count(),
+            is_learnt: are_learnt,
+            labels: LabelBatch::from_flat(&self.specs, count * steps, &labels),
+        };
+        Batch { sequences, frames }
     }
 }
 
@@ -186,41 +200,6 @@ impl Track {
     }
 }
 
-impl Batch {
-    pub fn sequences(&self) -> Sequences<'_> {
-        Sequences {
-            observations: &self.observations,
-            last_actions: &self.last_actions,
-            repeats: &[],
-            steps: self.steps,
-        }
-    }
-
-    pub fn count(&self) -> usize {
-        self.lessons.len() / self.steps
-    }
-
-    /// Some of the sequences. The losses of all such parts add up to the whole's.
-    pub fn shard(&self, sequences: Range<usize>) -> Self {
-        let rows = sequences.start * self.steps..sequences.end * self.steps;
-        let numbers = Vec::from_iter(rows.clone());
-        Self {
-            steps: self.steps,
-            observations: self.observations.select(&Vec::from_iter(sequences), self.steps),
-            last_actions: self.last_actions[rows.clone()].into(),
-            actions: self.actions.select(&numbers),
-            lessons: self.lessons[rows].into(),
-            labels: self.labels.select(&numbers).within(&self.totals[1..]),
-            totals: self.totals.clone(),
-        }
-    }
-
-    /// What one frame counts for in a mean.
-    pub fn share(&self) -> f32 {
-        1.0 / self.totals[0].max(1) as f32
-    }
-}
-
 #[test]
 fn sequences_are_of_the_latest_frames_with_their_own_labels_and_successors() {
     use auxrl_agent::Outcome;
@@ -229,43 +208,55 @@ fn sequences_are_of_the_latest_frames_with_their_own_labels_and_successors() {
     // Frame n shows n, and has the action, the reward and the label n. Episodes last 7 frames, and every other is cut.
     let config = RdpgConfig { replay_depth: 23, burn_in: 2, ..crate::pytorch_test::CONFIG };
     let (spec, heads) = (EnvSpec::new(ObservationSpace::Vector(1), 1), "n:continuous".parse().unwrap());
-    let mut replay = Replay::new(&spec, &heads, &config);
+    let mut replay = Replay::new(&spec, &heads, 0, &config);
     for frames in (0..60).step_by(5).map(|first| first..first + 5) {
         let numbers: Vec<f32> = frames.clone().map(|frame| frame as f32).collect();
-        let [observations, last_observations] = [0.0, 0.5].map(|offset| {
-            let mut rows = Observations::zeros(spec.observation, 5);
-            (0..5).for_each(|row| rows.set(row, Observation::Vector(vec![numbers[row] + offset])).unwrap());
+        let observations = |numbers: &[f32]| {
+            let mut rows = Observations::zeros(spec.observation, numbers.len());
+            (0..numbers.len())
+                .for_each(|row| rows.set(row, Observation::Vector(vec![numbers[row]])).unwrap());
             rows
-        });
+        };
         let outcome = |n: usize| Outcome {
             reward: n as f32,
             ends_episode: n % 7 == 6,
-            is_cut: n % 14 == 6,
-            is_idle: false,
+            is_truncated: n % 14 == 6,
+            is_autoreset: false,
         };
-        let (starts, outcomes) = frames.map(|frame| (frame % 7 == 0, outcome(frame))).unzip();
-        let (labels, episodes) = (LabelBatch::from_flat(&heads, 5, &numbers), Vec::new());
+        let sequences = SequenceBatch {
+            steps: 5,
+            observations: observations(&numbers),
+            last_actions: frames.clone().map(|frame| (frame % 7 > 0).then_some(0)).collect(),
+            repeats: Vec::new(),
+            hidden_state: Matrix::zeros(1, 0),
+            actions: numbers.clone(),
+            rewards: numbers.clone(),
+            is_learnt: vec![true; 5],
+            labels: LabelBatch::from_flat(&heads, 5, &numbers),
+            learnt_in_minibatch: 5,
+        };
+        let truncated = frames.clone().enumerate().filter(|(_, frame)| frame % 14 == 6);
         replay.add(&Rollout {
-            observations,
-            last_observations,
-            starts,
-            actions: numbers,
-            outcomes,
-            labels,
-            episodes,
+            batch: Batch { sequences, frames: vec![(); 5] },
+            outcomes: frames.map(outcome).collect(),
+            truncations: truncated.map(|(row, frame)| (row, observations(&[frame as f32 + 0.5]))).collect(),
+            ends: Vec::new(),
+            episodes: Vec::new(),
         });
     }
     assert_eq!(replay.tracks[0].numbers.capacity(), 23 * 3);
     let batch = replay.sample(400, &config, &mut auxrl_core::seeds::stream(0, "test", &[]));
     let (seen, labels, mut learnt) = (batch.observations.numbers(), batch.labels.flatten(), Vec::new());
-    for (row, lesson) in batch.lessons.iter().enumerate() {
+    for (row, &Frame { is_terminal: ends_task }) in batch.frames.iter().enumerate() {
         let (n, has_start) = (seen[row], batch.last_actions[row / 5 * 5..=row].contains(&None));
         assert_eq!(batch.last_actions[row].is_none(), n % 7.0 == 0.0);
         let is_due = n.fract() == 0.0 && (has_start || row % 5 >= 2) && (row % 5 < 4 || n % 14.0 == 13.0);
-        assert_eq!((lesson.is_some(), labels[row].is_nan()), (is_due, !is_due));
-        let Some(Lesson { reward, ends_task }) = *lesson else { continue };
+        assert_eq!((batch.is_learnt[row], labels[row].is_nan()), (is_due, !is_due));
+        if !is_due {
+            continue;
+        }
         assert_eq!(
-            ([reward, labels[row], batch.actions.values()[row]], ends_task),
+            ([batch.rewards[row], labels[row], batch.actions[row]], ends_task),
             ([n; 3], n % 14.0 == 13.0)
         );
         assert!(ends_task || seen[row + 1] == n + if n % 14.0 == 6.0 { 0.5 } else { 1.0 });

@@ -1,28 +1,30 @@
 use std::ops::Range;
 
 use auxrl_agent::{
-    Agent, Algorithm, EnvState, Pulls, Report, RewardScale, Runner, Sample, Stopwatch, Team, Teammate,
-    TrainError, Turn, in_pool,
+    Agent, Algorithm, Batch, EnvState, Forward, Iteration, LossFn, Report, RewardScale, RolloutConfig,
+    RolloutRequest, RolloutRunner, Runner, Stopwatch, Team, Teammate, TrainError, diagnostics, in_pool,
 };
-use auxrl_aux::{Balancer, ExtraInfoCollector, SupervisedLossUpdater};
+use auxrl_aux::Balancer;
 use auxrl_core::{ActionKind, Metrics, VecEnv, seeds};
-use auxrl_nn::{Adam, Critic, Network, NetworkConfig, Weights, init, trainable_count};
+use auxrl_nn::{
+    Adam, Critic, Linear, Network, NetworkConfig, NetworkParts, Plugged, ValueHead, Weights, init,
+    trainable_count,
+};
 use burn::module::Module;
 use serde::{Deserialize, Serialize};
 
 use crate::RdpgConfig;
-use crate::actor::{Rollout, collect};
-use crate::replay::{Replay, Track};
-use crate::update::{CRITIC, Learner, Networks, Tally, blank_memory};
+use crate::exploration::{Exploration, Rollout};
+use crate::loss::actor_loss;
+use crate::replay::{Frame, Replay, Track};
+use crate::update::{CRITIC, Learner, Networks};
 
-/// An actor with any heads, a critic, their targets, their environments and the replay.
+/// An actor, a critic, their target networks and optimisers, replay, and the environments.
 pub struct Rdpg<N: Network> {
     config: RdpgConfig,
     learner: Learner<N>,
-    balancer: Balancer,
     reward_scale: RewardScale,
-    runner: Runner,
-    collector: ExtraInfoCollector,
+    runner: RolloutRunner,
     replay: Replay,
     updates: u64,
 }
@@ -32,6 +34,7 @@ pub struct RdpgState {
     updates: u64,
     weights: Weights,
     targets: Weights,
+    /// The actor's, and the critic's.
     optimizers: [Adam; 2],
     balancer: Balancer,
     reward_scale: RewardScale,
@@ -39,103 +42,125 @@ pub struct RdpgState {
     replay: Vec<Track>,
 }
 
+/// What the critic is built from.
+pub struct CriticConfig {
+    pub network: NetworkConfig,
+    pub parts: NetworkParts,
+    /// By default, a linear layer.
+    pub q_head: Option<Plugged<dyn ValueHead>>,
+}
+
 impl<N: Network> Rdpg<N> {
-    /// The critic is built from `network`. `envs` must give each head's label at least once within `patience` frames.
+    /// The `actor` acts by the mode of its distribution. `envs` must give each head's label at least once within `patience`
+    /// frames.
     pub fn new(
-        actor: Agent<N>,
-        network: &NetworkConfig,
+        mut actor: Agent<N>,
+        critic: CriticConfig,
         envs: Box<dyn VecEnv>,
         config: RdpgConfig,
         patience: usize,
     ) -> Result<Self, TrainError> {
         config.check()?;
         Runner::check(&*envs, config.envs, false)?;
-        let (spec, mut actor) = (envs.spec(), actor.deterministic());
+        let spec = envs.spec();
         if spec.action_kind != ActionKind::Numbers {
             return Err(TrainError::Settings(
                 "rdpg needs actions that are numbers, and these are choices".into(),
             ));
         }
         actor.check_repeats()?;
+        let CriticConfig { network, parts, q_head } = critic;
         let stream = &mut seeds::stream(config.seed, "critic", &[]);
-        let mut critic = Critic::new(network, spec.observation, spec.actions, stream);
-        for layer in [&mut actor.actor_critic, &mut critic.value] {
-            let [rows, columns] = layer.weight.dims();
-            layer.weight = init::parameter(init::uniform(rows, columns, config.output_range, stream)).valid();
-        }
+        let mut critic = Critic::new(&network, parts, spec.observation, spec.actions, stream);
+        let mut small_weights = |[rows, columns]: [usize; 2]| {
+            init::parameter(init::uniform(rows, columns, config.output_range, stream))
+        };
+        actor.actor_critic.weight = small_weights(actor.actor_critic.weight.dims()).valid();
+        let weight = small_weights([network.width, 1]);
+        let linear = Linear { weight, ..Linear::new(network.width, 1, 0.0, stream) };
+        critic.value = q_head.unwrap_or(Plugged(Box::new(linear))).valid();
         // The new layers are on the default device.
         let device = actor.network.devices().remove(0);
-        let (actor, critic) = (actor.to_device(&device), critic.to_device(&device));
-        let heads = actor.aux.specs();
+        let networks = Networks { actor: actor.to_device(&device), critic: critic.to_device(&device) };
+        let rollouts =
+            RolloutConfig { seed: config.seed, steps: config.steps, first_env: config.share.first, patience };
         Ok(Self {
-            collector: ExtraInfoCollector::new(heads, config.steps, config.envs)
-                .numbered_from(config.share.first)
-                .with_patience(patience),
-            replay: Replay::new(&spec, heads, &config),
-            runner: Runner::new(envs, config.share.first, &actor, config.seed)?,
-            learner: Learner::new(Networks { actor, critic }, &config),
-            balancer: Balancer::default(),
+            replay: Replay::new(
+                &spec,
+                networks.actor.aux.specs(),
+                networks.actor.network.memory_size(),
+                &config,
+            ),
+            runner: RolloutRunner::new(vec![envs], &networks.actor, rollouts)?,
+            learner: Learner::new(networks, &config),
             reward_scale: RewardScale::default(),
             config,
             updates: 0,
         })
     }
 
-    /// Keeps a rollout, and moves the normalisers by it.
-    fn remember(&mut self, rollout: &Rollout) {
+    /// Adds a rollout to replay, and moves the normalisers by it.
+    fn store(&mut self, rollout: &Rollout) {
         self.replay.add(rollout);
-        let Learner { networks, targets, team, .. } = &mut self.learner;
+        let Learner { networks, targets, actor_optimizer: optimizer, .. } = &mut self.learner;
         if self.config.normalize_rewards {
-            self.reward_scale.observe(&rollout.outcomes, self.config.steps, self.config.discount, team);
+            self.reward_scale.observe(
+                &rollout.outcomes,
+                self.config.steps,
+                self.config.discount,
+                &mut optimizer.team,
+            );
         }
-        team.adapt("", &mut networks.actor, |actor| {
-            actor.aux.adapt(&rollout.labels);
-            actor.network.adapt(&rollout.observations);
-        });
-        team.adapt(CRITIC, &mut networks.critic, |critic| critic.adapt(&rollout.observations));
-        targets.follow(networks, 0.0);
+        optimizer.adapt_heads(&mut networks.actor, &rollout.labels);
+        optimizer.adapt_network(&mut networks.actor, &rollout.observations);
+        optimizer.team.adapt(CRITIC, &mut networks.critic, |critic| critic.adapt(&rollout.observations));
+        // The target networks take the normalisers, and nothing else.
+        targets.polyak_update(networks, 0.0);
     }
 
-    fn pulls(&self, heads: &[usize]) -> Pulls {
+    /// Sequences to measure the heads' gradients on, and the actor's loss on them.
+    fn diagnostic_sample(&self) -> (Batch<Frame>, impl LossFn<N, Frame> + use<N>) {
         let stream = &mut seeds::stream(self.config.seed, "diagnostics", &[self.updates]);
-        let (batch, Networks { actor, critic }) =
-            (self.replay.sample(self.config.batch, &self.config, stream), &self.learner.networks);
-        let (input, memory) = (batch.sequences(), &blank_memory(actor, &batch));
-        let (history, sample) =
-            (critic.history(input, &batch.actions), Sample { input, memory, labels: &batch.labels });
-        Pulls::measure(actor, &self.learner.differentiators[0], sample, heads, |actor, outputs| {
-            let mut tally = Tally::new(SupervisedLossUpdater::new(actor.aux.specs()));
-            vec![tally.actor_loss(actor, outputs, (critic, &history), &batch)]
+        let sample = self.replay.sample(self.config.batch, &self.config, stream);
+        let critic = self.learner.networks.critic.clone();
+        let history = critic.history(sample.sequences(), &sample.actions);
+        (sample, move |actor: &Agent<N>, forward: &Forward, batch: &Batch<Frame>| {
+            actor_loss(actor, forward, &critic, &history, batch)
         })
     }
 
-    /// Gives the figures to log, and the seconds that a thread spent waiting for the others.
+    /// Gives the metrics to log, and the seconds that a thread spent waiting for the others.
     fn update(&mut self, progress: f32, diagnosed: Range<usize>) -> Result<(Metrics, f64), TrainError> {
-        let (config, specs) = (self.config, self.agent().aux.specs().clone());
-        if let Some(heads) = Pulls::to_balance(&specs, self.frames(), config.frames_per_update()) {
-            self.pulls(&heads).balance(&mut self.balancer, &mut self.learner.team);
+        let config = self.config;
+        let specs = self.agent().aux.specs().clone();
+        if let Some(heads) = diagnostics::to_balance(&specs, self.frames(), config.frames_per_update()) {
+            let (sample, loss) = self.diagnostic_sample();
+            self.learner.actor_optimizer.balance(&self.learner.networks.actor, &sample, &heads, &loss);
         }
-        let (coefficients, mut updater) =
-            (self.balancer.coefficients(&specs, progress), SupervisedLossUpdater::new(&specs));
-        let diagnoses =
-            Pulls::attached(&specs, diagnosed).map(|heads| self.pulls(&heads).metrics("rdpg", &coefficients));
-        updater.set_coefficients(coefficients);
-        let (mut tallies, mut waiting) = (vec![Tally::new(updater); config.shards], 0.0);
-        let (rate, scale) = (config.descent.rate(progress), self.reward_scale.scale());
-        let Learner { networks, team, .. } = &mut self.learner;
-        team.pull("", &mut networks.actor).and_then(|()| team.pull(CRITIC, &mut networks.critic))?;
+        let diagnoses = diagnostics::attached(&specs, diagnosed).map(|heads| {
+            let (sample, loss) = self.diagnostic_sample();
+            self.learner.actor_optimizer.diagnose(self.agent(), &sample, &heads, &loss, "rdpg", progress)
+        });
+        let Learner { networks, actor_optimizer, .. } = &mut self.learner;
+        actor_optimizer.schedule(&mut networks.actor, progress)?;
+        actor_optimizer.team.pull(CRITIC, &mut networks.critic)?;
+        let learning_rate = config.optimizer.rate(progress);
+        let reward_scale = self.reward_scale.scale();
         // The first environment's number tells trainers apart.
         let indices = [self.updates, config.share.first as u64];
         let stream = &mut seeds::stream(config.seed, "replay", &indices[..1 + usize::from(indices[1] > 0)]);
         for _ in 0..config.minibatches {
-            let mut minibatch = self.replay.sample(config.batch, &config, stream);
-            minibatch.totals = self.learner.team.sum(minibatch.totals);
-            waiting += self.learner.step(&minibatch, &mut tallies, (rate, scale), &config)?;
+            self.learner.step(
+                &self.replay.sample(config.batch, &config, stream),
+                learning_rate,
+                reward_scale,
+                &config,
+            )?;
         }
-        let mut metrics = Tally::metrics(tallies, config.minibatches);
+        let (mut metrics, waiting) = self.learner.take_metrics();
         metrics.extend(diagnoses.unwrap_or_default());
-        metrics.insert("rdpg/learning_rate".into(), rate.into());
-        metrics.extend(config.normalize_rewards.then(|| ("rdpg/reward_scale".into(), scale.into())));
+        metrics.insert("rdpg/learning_rate".into(), learning_rate.into());
+        metrics.extend(config.normalize_rewards.then(|| ("rdpg/reward_scale".into(), reward_scale.into())));
         Ok((metrics, waiting))
     }
 }
@@ -152,18 +177,29 @@ impl<N: Network> Algorithm for Rdpg<N> {
         self.updates * self.config.frames_per_update()
     }
 
-    fn advance(&mut self, Turn { progress, diagnosed, pool, .. }: Turn) -> Result<Report, TrainError> {
-        let (mut watch, actor) = (Stopwatch::start(), &self.learner.networks.actor);
-        let (rollout, mut time) =
-            collect(&mut self.runner, &mut self.collector, actor, self.updates, &self.config)?;
+    fn advance(
+        &mut self,
+        Iteration { progress, diagnosed, pool, .. }: Iteration,
+    ) -> Result<Report, TrainError> {
+        let mut watch = Stopwatch::start();
+        let exploration = if self.frames() < self.config.warmup {
+            Exploration::Random
+        } else {
+            Exploration::Noisy(self.config.noise)
+        };
+        let request =
+            RolloutRequest { number: self.updates, episode_cap: usize::MAX, with_predictions: false };
+        let (rollout, mut time) = self.runner.collect(&self.learner.networks.actor, &exploration, request)?;
         let collecting_seconds = watch.lap();
-        self.remember(&rollout);
+        self.store(&rollout);
         let (metrics, waiting) = match self.frames() + self.config.frames_per_update() < self.config.warmup {
             true => Default::default(),
             false => in_pool(pool, || self.update(progress, diagnosed))?,
         };
         let learning_seconds = watch.lap();
-        (time.learning, time.waiting, self.updates) = (learning_seconds - waiting, waiting, self.updates + 1);
+        time.learning = learning_seconds - waiting;
+        time.waiting += waiting;
+        self.updates += 1;
         Ok(Report { metrics, episodes: rollout.episodes, collecting_seconds, learning_seconds, time })
     }
 
@@ -186,38 +222,42 @@ impl<N: Network> Algorithm for Rdpg<N> {
     }
 
     fn state(&mut self) -> Result<RdpgState, TrainError> {
+        let weights = self.weights();
+        let Learner { targets, actor_optimizer, critic_optimizer, .. } = &mut self.learner;
         Ok(RdpgState {
             updates: self.updates,
-            weights: self.weights(),
-            targets: self.learner.targets.weights(),
-            optimizers: self.learner.optimizers.clone(),
-            balancer: self.balancer.clone(),
-            reward_scale: self.reward_scale.gathered(&mut self.learner.team),
-            envs: self.learner.team.gather(self.runner.states().collect()),
-            replay: self.learner.team.gather(self.replay.tracks.clone()),
+            weights,
+            targets: targets.weights(),
+            optimizers: [&actor_optimizer.module, critic_optimizer].map(|optimizer| optimizer.adam().clone()),
+            balancer: actor_optimizer.balancer.clone(),
+            reward_scale: self.reward_scale.gathered(&mut actor_optimizer.team),
+            envs: actor_optimizer.team.gather(self.runner.states()),
+            replay: actor_optimizer.team.gather(self.replay.tracks.clone()),
         })
     }
 
     fn restore(&mut self, state: RdpgState) -> Result<(), TrainError> {
-        self.learner.networks.load(&state.weights)?;
-        self.learner.targets.load(&state.targets)?;
-        let [of_actor, of_critic] = &state.optimizers;
-        of_actor.check(&state.weights).and(of_critic.check(&state.weights.part(CRITIC)))?;
         let RdpgConfig { share, envs, .. } = self.config;
-        (self.updates, self.learner.optimizers, self.balancer) =
-            (state.updates, state.optimizers, state.balancer);
+        let learner = &mut self.learner;
+        learner.networks.load(&state.weights)?;
+        learner.targets.load(&state.targets)?;
+        let [of_actor, of_critic] = state.optimizers;
+        learner.actor_optimizer.module.restore(of_actor, &state.weights)?;
+        learner.critic_optimizer.restore(of_critic, &state.weights)?;
+        learner.actor_optimizer.balancer = state.balancer;
+        self.updates = state.updates;
         self.replay.restore(share.keep(state.replay, envs))?;
         self.reward_scale = state.reward_scale.kept(share, envs);
-        self.runner.restore(&mut share.keep(state.envs, envs).as_slice(), state.updates > 0)
+        self.runner.restore(&share.keep(state.envs, envs), state.updates > 0)
     }
 }
 
 impl<N: Network> Teammate for Rdpg<N> {
     fn team(&mut self) -> &mut Team {
-        &mut self.learner.team
+        &mut self.learner.actor_optimizer.team
     }
 
-    fn frames_per_turn(&self) -> u64 {
+    fn frames_per_iteration(&self) -> u64 {
         self.config.frames_per_update()
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use auxrl_agent::team::Plan;
-use auxrl_agent::{Descent, Share};
+use auxrl_agent::{OptimizerConfig, Share};
 use auxrl_core::split_evenly;
 use auxrl_imitation::ImitationConfig;
 use auxrl_nn::NetworkConfig;
@@ -61,8 +61,8 @@ impl Config {
         }
     }
 
-    fn descent(&self) -> Descent {
-        Descent {
+    fn optimizer_config(&self) -> OptimizerConfig {
+        OptimizerConfig {
             lr: self.lr as f32,
             lr_final: self.lr_final as f32,
             optimizer: self.optimizer,
@@ -86,7 +86,7 @@ impl Config {
             epochs: self.epochs,
             minibatches: self.minibatches,
             shards: self.shards(),
-            descent: self.descent(),
+            optimizer: self.optimizer_config(),
             normalize_rewards: self.normalize_rewards,
             discount: self.discount as f32,
             gae_lambda: self.gae_lambda as f32,
@@ -112,7 +112,7 @@ impl Config {
             batch: self.batch,
             shards: self.shards(),
             replay_depth: self.replay_frames.unwrap_or(super::REPLAY_FRAMES) / self.envs,
-            descent: self.descent(),
+            optimizer: self.optimizer_config(),
             actor_lr_scale: self.actor_lr_scale as f32,
             l2: self.l2 as f32,
             tau: self.tau as f32,
@@ -163,7 +163,7 @@ impl Config {
         Plan {
             learners: self.learners,
             budget: self.budget(),
-            frames_per_turn: self.frames_per_update(),
+            frames_per_iteration: self.frames_per_update(),
             adam_epsilon: self.adam_epsilon as f32,
             max_staleness: self.max_staleness.unwrap_or(4 * self.learners as u64),
         }
@@ -186,7 +186,7 @@ impl Config {
             frames_per_epoch: self.frames_per_update(),
             batch: self.batch,
             shards: self.shards(),
-            descent: self.descent(),
+            optimizer: self.optimizer_config(),
             value_coef: self.value_coef as f32,
             discount: self.discount as f32,
             is_frozen: false,

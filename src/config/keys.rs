@@ -89,6 +89,8 @@ settings! {
     /// Heads, separated by commas, each NAME[:KIND][@next][@detached][@shuffled][@rare][=WEIGHT]; `auxrl labels` lists
     /// the names. A weight is a number, a schedule such as 1..0, or auto
     aux: String = String::new();
+    /// The parts, tasks and loss that a Rust program has plugged in. The program fills it in
+    extensions: Option<String> = None;
     /// Further levels to train on, such as easier ones, separated by commas. They are not validated
     mix: String = String::new() => Ppo;
     /// The share of the environments that play those

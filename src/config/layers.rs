@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use auxrl_core::names::suggest;
 use toml::Value;
 
-use super::{Algo, Config, FORMAT, NETWORK_KEYS, parse_count};
+use super::{Algo, CONFIG, Config, FORMAT, NETWORK_KEYS, parse_count};
 use crate::demos::DemoFile;
 
 /// Each name, with the text of its config.
@@ -193,13 +193,8 @@ impl Config {
 
     /// The settings of the run in `directory`.
     pub fn of_run(directory: impl AsRef<Path>) -> Result<Self> {
-        let path = directory.as_ref().join(crate::run::CONFIG);
-        ensure!(
-            path.exists(),
-            "{} holds no run: it has no {}",
-            directory.as_ref().display(),
-            crate::run::CONFIG
-        );
+        let path = directory.as_ref().join(CONFIG);
+        ensure!(path.exists(), "{} holds no run: it has no {CONFIG}", directory.as_ref().display());
         let mut config = Self::default();
         Layer::from_file(&path)?.apply(&mut config)?;
         config.check().with_context(|| format!("cannot use the config {}", path.display()))?;

@@ -15,6 +15,8 @@ pub use layers::{Layer, PRESETS};
 pub(crate) use layers::{read_toml, scalar};
 pub use setting::parse_count;
 
+/// The file in which a run keeps its settings.
+pub const CONFIG: &str = "config.toml";
 /// The version of `config.toml`, written there as `format`.
 const FORMAT: u64 = 1;
 /// The default where missions vary.

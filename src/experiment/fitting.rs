@@ -7,7 +7,7 @@ use auxrl_agent::Agent;
 use auxrl_envs::Action;
 use auxrl_nn::Network;
 
-use super::Experiment;
+use super::{Experiment, Extensions};
 use crate::demos::DemoFile;
 use crate::identity::{CALLBACKS, DIGEST, Identity};
 use crate::run::read_weights;
@@ -49,7 +49,9 @@ impl<N: Network> Experiment<'_, N> {
             tasks.mixed = find_levels(&config.mix).context("mix")?;
             // A run that was killed before it saved has no weights yet.
             let actions = read_weights(directory).ok().and_then(|weights| Agent::<N>::actions_in(&weights));
-            tasks.actions = actions.filter(|actions| (1..=Action::ALL.len()).contains(actions));
+            let is_standard = Extensions::acting_names(config.extensions.as_deref()).is_empty();
+            tasks.actions =
+                actions.filter(|actions| is_standard && (1..=Action::ALL.len()).contains(actions));
         }
         Ok(self.with_tasks(tasks))
     }
@@ -88,6 +90,7 @@ impl<N: Network> Experiment<'_, N> {
         Experiment {
             tasks,
             make_network: Box::new(&*self.make_network),
+            extensions: self.extensions.clone(),
             stop: self.stop.clone(),
             member: self.member,
             ranks: self.ranks.clone(),

@@ -59,7 +59,7 @@ impl<N: Network> Experiment<'_, N> {
             Algo::Imitation => {
                 let build = |_| {
                     let (demos, checksum) = DemoFile::open(config.demos()?)?.read(&spec, &heads)?;
-                    Ok(Imitation::new(agent(), (Arc::new(demos), checksum), config.imitation())?)
+                    Ok(Imitation::new(agent(), Arc::new(demos), checksum, config.imitation())?)
                 };
                 self.spread(build, directory, launch)
             }
@@ -133,11 +133,16 @@ impl<N: Network> Experiment<'_, N> {
 
     fn ppo(&self, agent: Agent<N>, config: &Config, place: (usize, usize)) -> Result<Ppo<N>> {
         let (lineup, ppo) = (Lineup::new(&self.tasks, config)?, config.ppo_for(place));
-        if !self.is_hosted() {
-            return Ok(Ppo::new(agent, |env| lineup.make(env), ppo)?);
-        }
-        let (envs, patience) = self.open(config, 0..ppo.envs, &Ppo::labels(&agent, &ppo))?;
-        Ok(Ppo::on(agent, envs, ppo, patience)?)
+        let trainer = if self.is_hosted() {
+            let (envs, patience) = self.open(config, 0..ppo.envs, &Ppo::labels(&agent, &ppo))?;
+            Ppo::on(agent, envs, ppo, patience)?
+        } else {
+            Ppo::new(agent, |env| lineup.make(env), ppo)?
+        };
+        Ok(match &self.extensions.ppo_loss {
+            Some((_, loss)) => trainer.with_loss(loss.clone()),
+            None => trainer,
+        })
     }
 
     fn rdpg(&self, agent: Agent<N>, config: &Config, place: (usize, usize)) -> Result<Rdpg<N>> {
@@ -147,7 +152,7 @@ impl<N: Network> Experiment<'_, N> {
             rdpg.share.first..rdpg.share.first + rdpg.envs,
             &agent.labels().collect::<Vec<_>>(),
         )?;
-        Ok(Rdpg::new(agent, &config.network(), envs, rdpg, patience)?)
+        Ok(Rdpg::new(agent, self.extensions.critic(config, &envs.spec()), envs, rdpg, patience)?)
     }
 
     fn run(

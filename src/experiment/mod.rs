@@ -1,5 +1,6 @@
 //! The library's front door: an environment and a network, to train, resume or evaluate.
 
+mod extensions;
 mod fitting;
 mod launch;
 mod probe;
@@ -18,6 +19,8 @@ use auxrl_aux::HeadSpecs;
 use auxrl_core::seeds::{self, Stream};
 use auxrl_core::{Env, EnvSpec, Observations};
 use auxrl_nn::{Network, StandardNetwork};
+use extensions::Extensions;
+pub use extensions::PartContext;
 use launch::Launch;
 pub use probe::{Probe, ProbedHead};
 pub use recording::{Recorded, Recording};
@@ -35,6 +38,7 @@ use crate::{Algo, Config, DeviceKind, Layer, Scores, Summary, memory};
 pub struct Experiment<'a, N = StandardNetwork> {
     tasks: Tasks<'a>,
     make_network: Box<MakeNetwork<'a, N>>,
+    extensions: Extensions,
     stop: Arc<AtomicBool>,
     member: Option<Member<'a>>,
     ranks: Option<Arc<dyn Ranks>>,
@@ -68,6 +72,7 @@ impl<'a> Experiment<'a> {
         Self {
             tasks,
             make_network: Box::new(standard_network),
+            extensions: Extensions::default(),
             stop: Arc::default(),
             member: None,
             ranks: None,
@@ -83,7 +88,14 @@ impl<'a, N: Network> Experiment<'a, N> {
     ) -> Experiment<'a, M> {
         Experiment {
             tasks: self.tasks,
-            make_network: Box::new(make),
+            make_network: Box::new(move |config, spec, parts, stream| {
+                assert!(
+                    parts.encoder.is_none() && parts.cell.is_none(),
+                    "`with_encoder` and `with_cell` are for the standard network"
+                );
+                make(config, spec, stream)
+            }),
+            extensions: self.extensions,
             stop: self.stop,
             member: self.member,
             ranks: self.ranks,
@@ -140,6 +152,9 @@ impl<'a, N: Network> Experiment<'a, N> {
 
     fn fill_in(&self, config: &Config) -> Result<(Config, usize)> {
         self.check_name(config)?;
+        if config.extensions.is_some() {
+            self.check_extensions(config)?;
+        }
         config.check()?;
         // With no mission to serve, training only merges the embeddings of things that do not yet seem to
         // matter, and a task that hangs on telling them apart can never be learnt after that.
@@ -154,6 +169,7 @@ impl<'a, N: Network> Experiment<'a, N> {
         let replay_frames = REPLAY_FRAMES.min(REPLAY_BYTES / Observations::bytes_per_row(spec.observation));
         let config = Config {
             env: self.tasks.names(),
+            extensions: self.extensions.names(),
             frames: config.frames.or(Some(spec.frames)),
             replay_frames: config.replay_frames.or(Some(replay_frames)),
             demos: config.demos.as_ref().map(std::path::absolute).transpose()?,
@@ -184,6 +200,7 @@ impl<'a, N: Network> Experiment<'a, N> {
     pub fn resume_with(&self, directory: &Path, config: Config) -> Result<Summary> {
         let clock = Instant::now();
         self.check_name(&config)?;
+        self.check_extensions(&config)?;
         self.check_identity(directory)?;
         ensure!(config.frames.is_some(), "{} holds no run: its {CONFIG} has no frames", directory.display());
         self.for_stored_run(directory)?.lead(Launch { config, resumed: Some(directory), clock })
@@ -226,9 +243,27 @@ impl<'a, N: Network> Experiment<'a, N> {
     /// The agent of the run that this experiment has been fitted to.
     fn load(&self, directory: &Path, with_heads: bool) -> Result<Agent<N>> {
         let config = Config::of_run(directory)?;
+        let own = self.extensions.names();
+        if Extensions::acting_names(config.extensions.as_deref()) != Extensions::acting_names(own.as_deref())
+        {
+            self.check_extensions(&config)?;
+        }
         let weights = read_weights(directory)?;
         let heads = self.tasks.heads(if with_heads { &config.aux } else { "" })?;
-        with_weights(self.agent(&config, &self.tasks.spec()?, &heads), &weights)
+        let mut agent = self.agent(&config, &self.tasks.spec()?, &heads);
+        // Acting needs no task, and the run may not have had these.
+        agent.tasks.clear();
+        with_weights(agent, &weights)
+    }
+
+    fn check_extensions(&self, config: &Config) -> Result<()> {
+        let [theirs, ours] =
+            [config.extensions.clone(), self.extensions.names()].map(|names| names.unwrap_or("none".into()));
+        ensure!(
+            theirs == ours,
+            "the settings are for the extensions `{theirs}`, and this program has `{ours}`; use the Rust program that adds those"
+        );
+        Ok(())
     }
 
     fn check_name(&self, config: &Config) -> Result<()> {
@@ -242,7 +277,8 @@ impl<'a, N: Network> Experiment<'a, N> {
     }
 
     fn agent(&self, config: &Config, spec: &EnvSpec, heads: &HeadSpecs) -> Agent<N> {
-        new_agent(&self.make_network, config, spec, heads)
+        let parts = self.extensions.network_parts(config, spec, "network");
+        self.extensions.extend(new_agent(&self.make_network, parts, config, spec, heads), config, spec)
     }
 
     /// Gives the environment's declaration, the heads, and how many such runs fit in memory at once.
@@ -264,6 +300,11 @@ impl<'a, N: Network> Experiment<'a, N> {
             ranks <= config.envs || config.algo == Algo::Imitation,
             "envs ({}) must be at least the {ranks} ranks",
             config.envs
+        );
+        ensure!(
+            self.extensions.ppo_loss.is_none() || config.algo == Algo::Ppo,
+            "`with_ppo_loss` is for ppo, not {}",
+            config.text_of("algo")
         );
         Lineup::new(&self.tasks, config)?;
         let heads = self.tasks.heads(&config.aux)?;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use auxrl_agent::{Agent, Algorithm, Descent, Optimizer, Turn};
+use auxrl_agent::{Agent, Algorithm, Iteration, Optimizer, OptimizerConfig};
 use auxrl_aux::{HeadSpec, HeadSpecs, Heads};
 use auxrl_core::{Kind, Metrics};
 use auxrl_imitation::{Imitation, ImitationConfig};
@@ -24,7 +24,7 @@ const LEAST_EPISODES: u64 = 100;
 /// The steps of the fit, and about how many frames each takes.
 const STEPS: usize = 2000;
 const BATCH_FRAMES: usize = 512;
-const FIT: Descent = Descent {
+const FIT: OptimizerConfig = OptimizerConfig {
     lr: 0.03,
     lr_final: 0.0,
     optimizer: Optimizer::Adam,
@@ -100,17 +100,17 @@ impl<N: Network> Experiment<'_, N> {
             frames_per_epoch: 1,
             batch: (BATCH_FRAMES / length).max(4),
             shards: 2,
-            descent: FIT,
+            optimizer: FIT,
             value_coef: 0.0,
             discount: 0.0,
             is_frozen: true,
         };
-        let fit = |agent: Agent<N>, is_new: bool| -> Result<Metrics> {
-            let aux = Heads::new(&heads, agent.network.feature_size(), config.seed).valid();
-            let mut trainer = Imitation::new(Agent { aux, ..agent }, (demos.clone(), 0), settings.clone())?;
+        let fit = |mut agent: Agent<N>, is_new: bool| -> Result<Metrics> {
+            agent.aux = Heads::new(&heads, agent.network.feature_size(), config.seed).valid();
+            let mut trainer = Imitation::new(agent, demos.clone(), 0, settings.clone())?;
             trainer.adapt(is_new)?;
             Ok(trainer
-                .advance(Turn { progress: 0.0, diagnosed: 0..0, pool: Some(&pool), stop: &self.stop })?
+                .advance(Iteration { progress: 0.0, diagnosed: 0..0, pool: Some(&pool), stop: &self.stop })?
                 .metrics)
         };
         let untrained = fit(self.agent(&config, &self.tasks.spec()?, &HeadSpecs::default()), true)?;

@@ -14,7 +14,7 @@ use crate::Scores;
 
 pub const NAME: &str = "checkpoint.bin";
 const SIGNATURE: &[u8; 8] = b"auxrl-ck";
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Checkpoint<S> {
@@ -123,8 +123,8 @@ fn decode<S: DeserializeOwned>(bytes: &[u8]) -> Result<Checkpoint<S>> {
     };
     let [format, checksum] = [0, 1].map(|field| u32::from_le_bytes(header.as_chunks().0[field]));
     ensure!(
-        format == FORMAT,
-        "it is damaged or newer: it has format {format}, and this version of auxrl reads {FORMAT}"
+        (1..=FORMAT).contains(&format),
+        "it is damaged or newer: it has format {format}, and this version of auxrl reads up to {FORMAT}"
     );
     ensure!(crc32fast::hash(body) == checksum, "the file is damaged: its checksum does not match");
     rmp_serde::from_slice(body).context("the file is damaged")

@@ -21,9 +21,9 @@ pub use saver::Saver;
 pub use tensorboard::{EventLog, whole_event_file};
 pub use weights_file::{NAME as WEIGHTS, read_normalizers, read_weights};
 
+pub use crate::config::CONFIG;
 use crate::files::{DRAFT, write_atomically};
 
-pub const CONFIG: &str = "config.toml";
 /// The error of a run that has diverged, or that has failed in a sweep.
 pub const FAILURE: &str = "auxrl-error.txt";
 pub const SUMMARY: &str = "summary.json";

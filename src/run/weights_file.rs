@@ -14,7 +14,7 @@ use super::RunDirectory;
 pub const NAME: &str = "weights.safetensors";
 /// The same format, with the normalisers alone.
 pub const NORMALIZERS: &str = "normalizers.safetensors";
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 /// The only key of the metadata. Several would be written in a random order, and equal weights should give
 /// equal files.
 const KEY: &str = "auxrl";
@@ -89,9 +89,14 @@ fn decode(bytes: &[u8]) -> Result<Weights> {
         SafeTensors::read_metadata(bytes)?.1.metadata().as_ref().and_then(|metadata| metadata.get(KEY))
     {
         let Stamp { format, crc32 } = serde_json::from_str(stamp).context("the file is damaged")?;
-        ensure!(format == FORMAT, "it has format {format}, and this version of auxrl reads {FORMAT}");
+        ensure!(
+            (1..=FORMAT).contains(&format),
+            "it has format {format}, and this version of auxrl reads up to {FORMAT}"
+        );
         ensure!(crc32 == checksum(&weights), "the file is damaged: its checksum does not match");
     }
     ensure!(weights.are_finite(), "the weights are not finite");
-    Ok(weights)
+    Ok(Weights(
+        weights.0.into_iter().map(|(name, weight)| (Weights::current_name(&name).into(), weight)).collect(),
+    ))
 }

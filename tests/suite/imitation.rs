@@ -1,4 +1,4 @@
-use auxrl::agent::{Agent, Algorithm, Episodes, Turn};
+use auxrl::agent::{Agent, Algorithm, Episodes, Iteration};
 use auxrl::aux::HeadSpecs;
 use auxrl::imitation::{Demonstrations, Imitation, ImitationConfig, record};
 use auxrl::nn::{Repeats, StandardNetwork};
@@ -107,14 +107,14 @@ fn every_frame_meets_its_own_labels_and_padding_counts_for_nothing() {
         frames_per_epoch: 27,
         batch: 7,
         shards: 2,
-        descent: auxrl::agent::Descent { lr: 0.0, ..config.ppo().descent },
+        optimizer: auxrl::agent::OptimizerConfig { lr: 0.0, ..config.ppo().optimizer },
         value_coef: 0.0,
         discount: 0.0,
         is_frozen: false,
     };
-    let mut trainer = Imitation::new(agent, (demos.into(), 0), settings).unwrap();
+    let mut trainer = Imitation::new(agent, demos.into(), 0, settings).unwrap();
     let metrics = trainer
-        .advance(Turn { progress: 0.0, diagnosed: 0..0, pool: None, stop: &false.into() })
+        .advance(Iteration { progress: 0.0, diagnosed: 0..0, pool: None, stop: &false.into() })
         .unwrap()
         .metrics;
     // Four episodes count 0 to 2, and three 0 to 4. The policy's own most likely actions were recorded.

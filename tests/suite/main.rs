@@ -8,6 +8,7 @@ mod comparison;
 mod controls;
 mod devices;
 mod errors;
+mod extensions;
 mod fairness;
 mod fuzzed;
 mod head_losses;

@@ -1,4 +1,4 @@
-use auxrl::agent::{Agent, Descent, Player, evaluate};
+use auxrl::agent::{Agent, OptimizerConfig, Player, evaluate};
 use auxrl::aux::HeadSpecs;
 use auxrl::burn::tensor::activation::log_softmax;
 use auxrl::burn::tensor::{Device, Tensor};
@@ -78,7 +78,7 @@ fn every_prediction_meets_its_own_steps_label() {
         let (features, _) = ppo
             .agent
             .network
-            .forward(rollout.sequences(), rollout.memory.clone().into_tensor(&Device::flex()));
+            .forward(rollout.sequences(), rollout.hidden_state.clone().into_tensor(&Device::flex()));
         let again = Matrix::of(ppo.agent.aux.forward(features).outputs().clone().narrow(1, 0, 6));
         assert_eq!(rollout.labels.predictions("step").unwrap().as_slice().unwrap(), again.values());
         ppo.update(&rollout, 0.0).unwrap();
@@ -131,11 +131,11 @@ fn the_first_probability_ratio_of_an_update_is_one() {
 fn a_time_limit_bootstraps_from_the_last_observation_unless_it_ends_the_task() {
     let cut = Counter { reward: 1.0, truncates: true, ..Counter::default() };
     // Without memory, step 3 of the second episode has the value of the first episode's last observation.
-    let frames = rollout(cut.clone(), 8).frames;
+    let frames = rollout(cut.clone(), 8).batch.frames;
     assert_ne!(frames[6].value, frames[3].value);
-    assert_near(frames[2].value_target().into(), f64::from(1.0 + 0.5 * frames[6].value), "target");
+    assert_near(frames[2].value_target.into(), f64::from(1.0 + 0.5 * frames[6].value), "target");
     for ended in [Counter { truncates: false, ..cut.clone() }, Counter { limit_ends_task: true, ..cut }] {
-        assert_near(rollout(ended, 8).frames[2].value_target().into(), 1.0, "target");
+        assert_near(rollout(ended, 8).frames[2].value_target.into(), 1.0, "target");
     }
     assert!(level().spec().limit_ends_task);
 }
@@ -168,7 +168,7 @@ fn advantages_do_not_cross_episodes() {
     let [poor, rich] = [0.0, 50.0].map(|reward| {
         let rollout =
             trainer(|| Richer(Counter::default(), reward), "", CoreKind::Gru, sizes(1, 6)).collect().unwrap();
-        rollout.frames.iter().map(|frame| frame.advantage).collect::<Vec<_>>()
+        rollout.frames.iter().map(|frame| frame.value_target - frame.value).collect::<Vec<_>>()
     });
     assert_eq!(poor[..3], rich[..3]);
     assert_near((rich[3] - poor[3]).into(), 50.0 * (1.0 + 0.25 + 0.0625), "the later advantage");
@@ -247,9 +247,10 @@ fn diagnostics_are_the_lengths_and_the_cosine_of_plain_gradients() {
     let metrics = ppo.diagnose(&rollout, 0.0, 1..2);
 
     let device = Device::flex().autodiff();
-    let advantages = Moments::of(rollout.frames.iter().map(|frame| frame.advantage));
+    let advantages = Moments::of(rollout.frames.iter().map(|frame| frame.value_target - frame.value));
     let pulls = rollout.frames.iter().zip(&rollout.actions).flat_map(|(frame, &taken)| {
-        let advantage = (frame.advantage - advantages.mean as f32) / (advantages.deviation() as f32 + 1.0);
+        let advantage = (frame.value_target - frame.value - advantages.mean as f32)
+            / (advantages.deviation() as f32 + 1.0);
         (0..7).map(move |action| -advantage * f32::from(action == taken as usize) / 32.0)
     });
     let pulls = Matrix::new(pulls.collect(), 32, 7).into_tensor(&device);
@@ -284,8 +285,8 @@ fn mini_boss() -> GridEnv {
 #[test]
 fn missions_of_many_phrases_are_learnt_from_as_they_were_acted_on() {
     // Short episodes put missions of different lengths in one sequence.
-    let descent = Descent { lr: 0.03, policy_lr_scale: 3.0, ..sizes(12, 10).descent };
-    let config = PpoConfig { episode_cap: Some(13), descent, ..sizes(12, 10) };
+    let optimizer = OptimizerConfig { lr: 0.03, policy_lr_scale: 3.0, ..sizes(12, 10).optimizer };
+    let config = PpoConfig { episode_cap: Some(13), optimizer, ..sizes(12, 10) };
     for core in CORES {
         let mut ppo = trainer_of(full_network(core), mini_boss, "task", config);
         for _ in 0..8 {
@@ -324,7 +325,8 @@ fn a_capped_episode_is_worth_its_last_observation_and_the_cap_grows() {
     let lengths =
         |rollout: &Rollout| rollout.episodes.iter().map(|(_, episode)| episode.length).collect::<Vec<_>>();
     let first = ppo.collect().unwrap();
-    assert_eq!((lengths(&first), first.frames[4].reward), (vec![5, 5], 0.5 * whole.frames[5].value));
+    assert_eq!(lengths(&first), [5, 5]);
+    assert_near(first.frames[4].value_target.into(), (0.5 * whole.frames[5].value).into(), "target");
     ppo.update(&first, 0.0).unwrap();
     assert_eq!(lengths(&ppo.collect().unwrap()), [6]);
 }

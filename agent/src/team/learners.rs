@@ -15,7 +15,7 @@ use super::board::{Hub, News, Order};
 use super::link::{Link, Remote, Reply, Request, relay};
 use super::server::Server;
 use super::{Others, Ranks, Team};
-use crate::{Agent, Algorithm, Report, Teammate, TimeSpent, TrainError, Turn};
+use crate::{Agent, Algorithm, Iteration, Report, Teammate, TimeSpent, TrainError};
 
 const PAUSE: Duration = Duration::from_millis(1);
 
@@ -23,7 +23,7 @@ pub struct Plan {
     pub learners: usize,
     /// The frames of the whole run, and those of one rollout of every learner.
     pub budget: u64,
-    pub frames_per_turn: u64,
+    pub frames_per_iteration: u64,
     pub adam_epsilon: f32,
     /// A gradient is dropped if its network has taken more steps than this since it was pulled.
     pub max_staleness: u64,
@@ -100,8 +100,8 @@ impl<A: Teammate + 'static> Algorithm for Learners<A> {
     }
 
     /// Waits for a turn's frames, and takes all that have been played by then.
-    fn advance(&mut self, Turn { diagnosed, stop, .. }: Turn) -> Result<Report, TrainError> {
-        let due = (self.frames() + 1).next_multiple_of(self.plan.frames_per_turn).min(self.plan.budget);
+    fn advance(&mut self, Iteration { diagnosed, stop, .. }: Iteration) -> Result<Report, TrainError> {
+        let due = (self.frames() + 1).next_multiple_of(self.plan.frames_per_iteration).min(self.plan.budget);
         let mut board = self.hub.lock();
         (board.is_open, board.diagnosed) = (true, diagnosed);
         drop(board);
@@ -171,7 +171,7 @@ pub fn learn_remotely(trainer: impl Teammate, ranks: Arc<dyn Ranks>) {
 
 fn learn(mut trainer: impl Teammate, learner: usize, link: Arc<dyn Link>) {
     *trainer.team() = Team::with(Others::Server(link, Default::default()));
-    let (mut news, frames) = (News::None, trainer.frames_per_turn());
+    let (mut news, frames) = (News::None, trainer.frames_per_iteration());
     loop {
         let Reply::Order(order) = trainer.team().ask(Request::Next { learner, news, frames }) else {
             unreachable!("a reply is of its request's kind")
@@ -203,10 +203,14 @@ fn obey(trainer: &mut impl Teammate, order: Order) -> Result<News, TrainError> {
             ));
         }
         Order::Play { progress, diagnosed } => {
-            let mut report =
-                trainer.advance(Turn { progress, diagnosed, pool: None, stop: &AtomicBool::new(false) })?;
+            let mut report = trainer.advance(Iteration {
+                progress,
+                diagnosed,
+                pool: None,
+                stop: &AtomicBool::new(false),
+            })?;
             trainer.team().account(&mut report, between);
-            return Ok(News::Played(report, trainer.frames_per_turn()));
+            return Ok(News::Played(report, trainer.frames_per_iteration()));
         }
         Order::Wait | Order::End => std::thread::sleep(PAUSE),
     }

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use auxrl_core::{Metrics, Moments};
+use auxrl_core::{Metrics, Minibatches, Moments, split_evenly};
 use auxrl_nn::{Adam, Gradients, Matrix, Pace, parameters, replace_parameters, statistics};
 use burn::module::Module;
 pub use learners::{Learners, Plan, learn_remotely};
@@ -38,6 +38,24 @@ impl Share {
     /// Those that make up a batch, if this trainer has `own`.
     pub fn batch(self, own: usize) -> Range<usize> {
         self.pooled.map_or(self.first..self.first + own, |all| 0..all)
+    }
+
+    /// The environments of each minibatch of the `update`th update, if this trainer has `own`. Where they do not divide, sizes
+    /// differ by one, so that every environment comes once an epoch. Ranks draw the same minibatches, and each keeps its own
+    /// environments.
+    pub fn minibatches(
+        self,
+        own: usize,
+        epochs: usize,
+        per_epoch: usize,
+        seed: u64,
+        update: u64,
+    ) -> Result<Vec<Vec<usize>>, TrainError> {
+        let all = self.batch(own);
+        let mut stream = Minibatches::new(all.clone(), all.len())?.shuffled(seed, &[update]);
+        let parts = (0..epochs).flat_map(|_| split_evenly(all.len(), per_epoch));
+        let if_own = |env: usize| env.checked_sub(self.first).filter(|&env| env < own);
+        Ok(parts.map(|part| stream.next_of(part.len()).into_iter().filter_map(if_own).collect()).collect())
     }
 
     /// Its own of what was saved for each environment of a batch.
@@ -92,7 +110,9 @@ impl Team {
     /// optimiser steps, and `adam` is left alone. Gives the gradient's norm.
     pub fn step<M: Module>(
         &mut self,
-        (network, module, adam): (&'static str, &mut M, &mut Adam),
+        network: &'static str,
+        module: &mut M,
+        adam: &mut Adam,
         shards: Vec<Gradients>,
         pace: impl Fn(&str) -> Pace,
         max_norm: f32,

@@ -7,7 +7,7 @@ use auxrl_nn::Weights;
 use serde::{Deserialize, Serialize};
 
 use super::{Others, Ranks, Team, decode, encode};
-use crate::{Agent, Algorithm, Report, Teammate, TrainError, Turn};
+use crate::{Agent, Algorithm, Iteration, Report, Teammate, TrainError};
 
 #[derive(Serialize, Deserialize)]
 enum Command<S> {
@@ -55,7 +55,7 @@ impl<A: Teammate> Algorithm for Leader<A> {
         self.trainer.frames()
     }
 
-    fn advance(&mut self, turn: Turn) -> Result<Report, TrainError> {
+    fn advance(&mut self, turn: Iteration) -> Result<Report, TrainError> {
         self.lead(&encode(&Command::<()>::Play(turn.progress)), |trainer| play(trainer, turn))
     }
 
@@ -101,7 +101,7 @@ pub fn follow<A: Teammate>(
             Command::Restore(state) => trainer.restore(state)?,
             Command::Save => drop(save(&mut trainer)?),
             Command::Play(progress) => {
-                drop(play(&mut trainer, Turn { progress, diagnosed: 0..0, pool: None, stop })?)
+                drop(play(&mut trainer, Iteration { progress, diagnosed: 0..0, pool: None, stop })?)
             }
             Command::End => return Ok(()),
         }
@@ -114,9 +114,9 @@ fn save<A: Teammate>(trainer: &mut A) -> Result<A::State, TrainError> {
 }
 
 /// No rank may leave a turn by itself, so requests to stop are heard only after it.
-fn play(trainer: &mut impl Teammate, turn: Turn) -> Result<Report, TrainError> {
+fn play(trainer: &mut impl Teammate, turn: Iteration) -> Result<Report, TrainError> {
     let stop = turn.stop;
-    let mut report = trainer.advance(Turn { stop: &AtomicBool::new(false), ..turn })?;
+    let mut report = trainer.advance(Iteration { stop: &AtomicBool::new(false), ..turn })?;
     trainer.team().account(&mut report, 0.0);
     let (episodes, stops): (Vec<_>, Vec<_>) = trainer
         .team()

@@ -16,6 +16,7 @@ pub type Normalizers = BTreeMap<String, Vec<Moments>>;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Server {
     /// With their shapes.
+    #[serde(deserialize_with = "auxrl_nn::current_names")]
     weights: BTreeMap<String, (Vec<usize>, Matrix)>,
     /// What learners are given: where momentum will have taken the weights by the time that their gradients arrive.
     #[serde(skip)]
@@ -200,7 +201,7 @@ mod tests {
     const THREADS: u64 = 8;
     const PUSHES: u64 = 300;
     const PLAN: Plan =
-        Plan { learners: 3, budget: 0, frames_per_turn: 0, adam_epsilon: 1e-8, max_staleness: 4 };
+        Plan { learners: 3, budget: 0, frames_per_iteration: 0, adam_epsilon: 1e-8, max_staleness: 4 };
 
     fn layer() -> Linear {
         Linear::new(5, 3, 1.0, &mut seeds::stream(0, "test", &[]))

@@ -2,13 +2,14 @@
 
 mod cells;
 mod recurrence;
+mod unrolled;
 
 use auxrl_core::seeds::Stream;
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 
 use crate::fused::{Fused, Output};
-use crate::{Linear, Precision, Sequences, init};
+use crate::{Linear, Part, Plugged, Precision, RecurrentCell, Sequences, init};
 use cells::{Gru, Lstm, MinGru};
 use recurrence::{Recurrence, Timeline};
 
@@ -29,6 +30,36 @@ pub enum Carry {
     Last,
     /// That which each frame starts from.
     BeforeEach,
+}
+
+/// Runs along whole sequences.
+pub trait RecurrentCore: Part {
+    fn hidden_size(&self) -> usize;
+
+    /// `rows` gives each frame's row of `input`. Gives each frame's output, and the hidden states that `carry` asks for.
+    fn forward(
+        &self,
+        input: Tensor<2>,
+        rows: Vec<u32>,
+        sequences: Sequences,
+        hidden_state: Tensor<2>,
+        carry: Carry,
+    ) -> (Tensor<2>, Tensor<2>);
+}
+
+/// A user's `cell`, or else the fused core of this kind.
+pub fn core(
+    kind: CoreKind,
+    cell: Option<Plugged<dyn RecurrentCell>>,
+    width: usize,
+    precision: Precision,
+    stream: &mut Stream,
+) -> Option<Plugged<dyn RecurrentCore>> {
+    let core: Box<dyn RecurrentCore> = match cell {
+        Some(cell) => Box::new(unrolled::Unrolled { cell }),
+        None => Box::new(Core::new(kind, width, precision, stream)?),
+    };
+    Some(Plugged(core))
 }
 
 #[derive(Module, Debug)]
@@ -53,13 +84,14 @@ impl Core {
             .then(|| init::parameter(init::orthogonal(width, outputs, 1.0, stream)));
         Some(Self { gates, recurrent, kind })
     }
+}
 
-    pub fn memory_size(&self) -> usize {
+impl RecurrentCore for Core {
+    fn hidden_size(&self) -> usize {
         self.gates.weight.dims()[0] * if self.kind == CoreKind::Lstm { 2 } else { 1 }
     }
 
-    /// `rows` gives each frame's row of `input`.
-    pub fn forward(
+    fn forward(
         &self,
         input: Tensor<2>,
         rows: Vec<u32>,

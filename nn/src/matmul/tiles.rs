@@ -24,8 +24,11 @@ pub fn multiply<S: Simd, A: Arithmetic<S>>(
     let (depth, columns, lanes) = (right.rows.div_ceil(A::FACTORS), right.columns, S::f32s::LEN);
     let mut room = Buffer::stale(room_for_words(HEIGHT, DEPTH * A::FACTORS) * (A::FACTORS - 1));
     let out_stride = right.stride(start);
-    let publisher =
-        if matches!(start, Start::ZeroToShare) { Publisher::new(out, out_stride) } else { Publisher::NONE };
+    let publisher = match start {
+        // SAFETY: only the last pass over a tile stores through the publisher, which is dropped on return.
+        Start::ZeroToShare => unsafe { Publisher::new(out, out_stride) },
+        _ => Publisher::NONE,
+    };
     let mut staged = [[0.0; 4 * MAX_LANES]; 6];
     for begin in (0..depth).step_by(DEPTH) {
         let end = depth.min(begin + DEPTH);
@@ -157,7 +160,7 @@ impl Strip<'_> {
                 }
             }
         }
-        if self.used == width && !self.publisher.past_caches {
+        if self.used == width && !self.publisher.is_past_caches() {
             for row in 0..ROWS {
                 let out = &mut self.out[(top + row) * self.out_stride..][..width];
                 for vector in 0..VECTORS {

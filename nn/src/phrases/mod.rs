@@ -13,7 +13,7 @@ use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 use split::{MAX_PHRASES, Split};
 
-use crate::cores::{Carry, Core};
+use crate::cores::{Carry, Core, RecurrentCore};
 use crate::cues::CueRows;
 use crate::encoder::Encoder;
 use crate::fused::Fused;
@@ -40,7 +40,7 @@ impl PhraseReader {
         let cues = CueRows::new(actions, config.last_action && config.has_memory(), false, space.vocabulary);
         let own = NetworkConfig { width, mission: MissionKind::Bag, ..*config };
         Self {
-            encoder: Encoder::new(&own, ObservationSpace::Symbolic(space), cues, stream),
+            encoder: Encoder::new(&own, None, ObservationSpace::Symbolic(space), cues, stream),
             next: Linear { precision, ..Linear::new(width, width, 0.3, stream) },
             norm: NormRelu::new(width),
             core: Core::new(
@@ -55,7 +55,7 @@ impl PhraseReader {
     }
 
     pub fn memory_size(&self) -> usize {
-        MAX_PHRASES * self.core.as_ref().map_or(0, Core::memory_size)
+        MAX_PHRASES * self.core.as_ref().map_or(0, Core::hidden_size)
     }
 
     /// Gives a row for each frame, and the memory after each sequence.
@@ -66,7 +66,7 @@ impl PhraseReader {
         let mut phrases = self.norm.forward(encoded.clone(), self.next.forward(encoded), pairs);
         let mut after = memory.zeros_like();
         if let Some(core) = &self.core {
-            let size = core.memory_size();
+            let size = core.hidden_size();
             let before = memory.reshaped(size).select(&split.slots).into_tensor(&phrases.device());
             let carry;
             (phrases, carry) = core.forward(

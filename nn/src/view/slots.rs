@@ -120,7 +120,8 @@ pub fn to_weights<S: Simd, A: Arithmetic<S>>(
     // As many vectors as leave registers for a tile of sums.
     let vectors = if count == 16 || cfg!(target_arch = "aarch64") { 2 } else { 1 };
     let (width, stretch) = (size / CELL_WIDTH, CELL_WIDTH * vectors * count);
-    let publisher = Publisher::new(of_weights, vectors * count);
+    // SAFETY: each part of `of_weights` is stored once and not read, and the publisher is dropped on return.
+    let publisher = unsafe { Publisher::new(of_weights, vectors * count) };
     let (mut areas, mut groups) = (Areas::new(shape[1], size), [Vec::new(), Vec::new()]);
     for (cell, of_weights) in of_weights.chunks_exact_mut(size).enumerate() {
         for (own, groups) in groups.iter_mut().enumerate() {

@@ -92,7 +92,7 @@ impl Vector {
 
 impl Link for Vector {
     fn control(&self) -> Control {
-        Control::Lockstep { idle_step: self.autoreset == Autoreset::NextStep }
+        Control::Lockstep { autoreset_step: self.autoreset == Autoreset::NextStep }
     }
 
     fn reset(&mut self, starts: &[(usize, u64)], seen: &mut [Seen]) -> PyResult<()> {

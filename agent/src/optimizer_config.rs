@@ -1,4 +1,4 @@
-//! How gradients become steps.
+//! The optimiser's hyperparameters, and its parameter groups.
 
 use auxrl_nn::{Network, Pace, Precision};
 
@@ -7,12 +7,12 @@ use crate::Agent;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Optimizer {
     Adam,
-    /// Adam, with the step of each of the network's matrices evened out over its directions.
+    /// Adam, with the step of each of the network's matrices orthogonalised. Published Muon orthogonalises the momentum.
     Muon,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Descent {
+pub struct OptimizerConfig {
     /// The first learning rate, which falls linearly to `lr_final` times that.
     pub lr: f32,
     pub lr_final: f32,
@@ -27,31 +27,32 @@ pub struct Descent {
     pub head_lr_scale: f32,
 }
 
-/// A number that falls linearly to a share of itself, as `progress` runs from 0 to 1.
-pub fn fade(first: f32, final_share: f32, progress: f32) -> f32 {
-    first * (1.0 - progress * (1.0 - final_share))
+/// Linear annealing: a number that falls to a fraction of itself, as `progress` runs from 0 to 1.
+pub fn anneal(first: f32, final_fraction: f32, progress: f32) -> f32 {
+    first * (1.0 - progress * (1.0 - final_fraction))
 }
 
-impl Descent {
+impl OptimizerConfig {
     pub fn rate(&self, progress: f32) -> f32 {
-        fade(self.lr, self.lr_final, progress)
+        anneal(self.lr, self.lr_final, progress)
     }
 
-    /// That of a hidden layer whose products have this precision.
-    pub fn hidden_pace(&self, rate: f32, precision: Precision) -> Pace {
+    /// The parameter group of a hidden layer whose matrix multiplications have this precision.
+    pub fn hidden_group(&self, rate: f32, precision: Precision) -> Pace {
         let even = (self.optimizer == Optimizer::Muon).then_some(precision);
         Pace { decay: rate * self.weight_decay, even, ..Pace::plain(rate) }
     }
 
-    /// How the agent's parameter with each name is stepped, at this learning rate.
-    pub fn pace<N: Network>(self, agent: &Agent<N>, rate: f32) -> impl Fn(&str) -> Pace + use<N> {
-        let (heads, hidden) = (agent.aux.clone(), self.hidden_pace(rate, agent.network.precision()));
+    /// The parameter group of each of the agent's parameters, by name, at this learning rate.
+    pub fn groups<N: Network>(self, agent: &Agent<N>, rate: f32) -> impl Fn(&str) -> Pace + use<N> {
+        let (heads, hidden) = (agent.aux.clone(), self.hidden_group(rate, agent.network.precision()));
         move |name| match name.split_once('.') {
             Some(("network", name)) if N::is_embedding(name) => Pace::plain(rate * self.embedding_lr_scale),
-            Some(("actor_critic", _)) => Pace::plain(rate * self.policy_lr_scale),
+            Some(("actor_critic" | "value_head", _)) => Pace::plain(rate * self.policy_lr_scale),
             Some(("aux", name)) => {
                 Pace { clipped: !heads.is_detached(name), ..Pace::plain(rate * self.head_lr_scale) }
             }
+            Some(("tasks", _)) => Pace::plain(rate * self.head_lr_scale),
             _ => hidden,
         }
     }

@@ -1,60 +1,52 @@
-//! Measures how hard each head pulls on the shared layers, and whether it pulls the way that the main loss does.
+//! Gradient diagnostics: how large each head's gradient on the network is, and whether it points the way of the main loss's.
 
 use std::ops::Range;
 
-use auxrl_aux::{Balancer, HeadSpecs, LabelBatch, SupervisedLossUpdater};
+use auxrl_aux::{AuxTask, Balancer, HeadSpecs};
 use auxrl_core::Metrics;
-use auxrl_nn::{Differentiator, Gradients, Matrix, Network, Sequences, parallel};
-use burn::tensor::Tensor;
+use auxrl_nn::{Differentiator, Gradients, Network, parallel};
 
-use crate::{Agent, Team};
+use crate::{Agent, Batch, LossFn, Team};
 
 /// The frames between two measurements for `auto` weights.
 const BALANCE_EVERY: u64 = 16_384;
 
-/// The frames that are measured on.
-pub struct Sample<'a> {
-    pub input: Sequences<'a>,
-    pub memory: &'a Matrix,
-    pub labels: &'a LabelBatch,
-}
-
-/// The lengths of gradients on the network's parameters.
-pub struct Pulls {
+/// The norms of gradients on the network's parameters.
+pub(crate) struct GradientDiagnostics {
     specs: HeadSpecs,
     main: f64,
-    /// For each head asked for: its number, the length at coefficient 1, and the product with the main gradient.
+    /// For each head asked for: its number, the norm at coefficient 1, and the inner product with the main gradient.
     heads: Vec<(usize, f64, f64)>,
 }
 
-impl Pulls {
-    /// The heads whose weight is `auto`, if they are due to be measured in the `span` frames from `frames` on.
-    pub fn to_balance(specs: &HeadSpecs, frames: u64, span: u64) -> Option<Vec<usize>> {
-        let is_due = frames % BALANCE_EVERY < span;
-        some((0..specs.len()).filter(|&head| is_due && specs[head].weight.auto))
-    }
+/// The heads whose weight is `auto`, if they are due to be measured in the `span` frames from `frames` on.
+pub fn to_balance(specs: &HeadSpecs, frames: u64, span: u64) -> Option<Vec<usize>> {
+    let is_due = frames % BALANCE_EVERY < span;
+    some((0..specs.len()).filter(|&head| is_due && specs[head].weight.auto))
+}
 
-    /// Those of these heads that have a gradient on the network, if any do.
-    pub fn attached(specs: &HeadSpecs, heads: Range<usize>) -> Option<Vec<usize>> {
-        some(heads.filter(|&head| !specs[head].detached))
-    }
+/// Those of these heads that have a gradient on the network, if any do.
+pub fn attached(specs: &HeadSpecs, heads: Range<usize>) -> Option<Vec<usize>> {
+    some(heads.filter(|&head| !specs[head].detached))
+}
 
-    /// It changes nothing. `main` gives the main loss's parts from the outputs of the policy's layer.
-    pub fn measure<N: Network>(
+impl GradientDiagnostics {
+    /// It changes nothing.
+    pub fn measure<N: Network, F: Sync>(
         agent: &Agent<N>,
         differentiator: &Differentiator,
-        sample: Sample,
+        sample: &Batch<F>,
         heads: &[usize],
-        main: impl Fn(&Agent<N>, Tensor<2>) -> Vec<Tensor<1>> + Sync,
+        main: &impl LossFn<N, F>,
     ) -> Self {
         let specs = agent.aux.specs();
         let gradients = |head: Option<usize>| -> Gradients {
-            let gradients = differentiator.gradients(agent, |agent| {
-                let output = agent.forward(sample.input, sample.memory);
-                let Some(head) = head else { return main(agent, output.actor_critic) };
-                let mut updater = SupervisedLossUpdater::new(specs);
-                updater.set_coefficients((0..specs.len()).map(|other| f32::from(other == head)).collect());
-                vec![updater.loss(&agent.aux.forward(output.features), sample.labels)]
+            let (gradients, ()) = differentiator.gradients(agent, |agent| {
+                let forward = agent.forward(sample.sequences(), &sample.hidden_state);
+                let Some(head) = head else { return (main(agent, &forward, sample).terms, ()) };
+                let mut alone = agent.aux.clone();
+                alone.coefficients = (0..specs.len()).map(|other| f32::from(other == head)).collect();
+                (vec![alone.loss(forward.features, sample).loss], ())
             });
             gradients.only(agent, |name| name.starts_with("network."))
         };

@@ -14,7 +14,7 @@ const WINDOW: usize = 24;
 const PATIENCE: usize = 16;
 
 /// The steps of an episode since some recent one.
-pub struct Rut {
+pub struct CycleDetector {
     observations: Observations,
     /// The memory that each step started from.
     memories: Vec<f32>,
@@ -23,7 +23,7 @@ pub struct Rut {
     now: Observations,
 }
 
-impl Rut {
+impl CycleDetector {
     pub fn new(space: ObservationSpace) -> Self {
         let [observations, now] = [WINDOW, 1].map(|rows| Observations::zeros(space, rows));
         Self { observations, memories: Vec::new(), actions: Vec::new(), now }
