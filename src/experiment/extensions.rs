@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
+use anyhow::{Result, ensure};
 use auxrl_agent::{Agent, Loss};
-use auxrl_aux::AuxTask;
+use auxrl_aux::{AuxTask, HeadSpecs};
 use auxrl_core::{EnvSpec, seeds};
 use auxrl_nn::distributions::ActionDistribution;
 use auxrl_nn::{Network, NetworkParts, ObservationEncoder, Part, Plugged, RecurrentCell, ValueHead};
@@ -42,6 +43,8 @@ pub struct Extensions {
     tasks: Vec<Maker<dyn AuxTask>>,
     /// With its name.
     pub ppo_loss: Option<(String, PpoLoss)>,
+    /// Whether [`Experiment::with_network`] has replaced the standard network.
+    has_own_network: bool,
 }
 
 /// Each of these takes a `name`, which the run records in `extensions`. So `compare` tells it from the runs without it, and a
@@ -115,6 +118,32 @@ impl<N: Network> Experiment<'_, N> {
 }
 
 impl Extensions {
+    pub fn for_own_network(self) -> Self {
+        Self { has_own_network: true, ..self }
+    }
+
+    /// Refuses an extension that the run would ignore, or whose metrics would overwrite another's.
+    pub fn check(&self, config: &Config, heads: &HeadSpecs) -> Result<()> {
+        ensure!(
+            self.ppo_loss.is_none() || config.algo == Algo::Ppo,
+            "`with_ppo_loss` is for ppo, not {}",
+            config.text_of("algo")
+        );
+        ensure!(
+            !self.has_own_network || (self.encoder.is_none() && self.cell.is_none()),
+            "`with_encoder` and `with_cell` are for the standard network, which `with_network` replaces"
+        );
+        let mut taken: Vec<String> = heads.iter().map(|head| heads.key(head)).collect();
+        for Maker { name, .. } in &self.tasks {
+            ensure!(
+                !taken.contains(name),
+                "a head or a task is already named `{name}`; give the task another name"
+            );
+            taken.push(name.clone());
+        }
+        Ok(())
+    }
+
     /// The value of the setting `extensions`.
     pub fn names(&self) -> Option<String> {
         let replaced = [

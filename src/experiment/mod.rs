@@ -88,14 +88,8 @@ impl<'a, N: Network> Experiment<'a, N> {
     ) -> Experiment<'a, M> {
         Experiment {
             tasks: self.tasks,
-            make_network: Box::new(move |config, spec, parts, stream| {
-                assert!(
-                    parts.encoder.is_none() && parts.cell.is_none(),
-                    "`with_encoder` and `with_cell` are for the standard network"
-                );
-                make(config, spec, stream)
-            }),
-            extensions: self.extensions,
+            make_network: Box::new(move |config, spec, _, stream| make(config, spec, stream)),
+            extensions: self.extensions.for_own_network(),
             stop: self.stop,
             member: self.member,
             ranks: self.ranks,
@@ -301,13 +295,9 @@ impl<'a, N: Network> Experiment<'a, N> {
             "envs ({}) must be at least the {ranks} ranks",
             config.envs
         );
-        ensure!(
-            self.extensions.ppo_loss.is_none() || config.algo == Algo::Ppo,
-            "`with_ppo_loss` is for ppo, not {}",
-            config.text_of("algo")
-        );
         Lineup::new(&self.tasks, config)?;
         let heads = self.tasks.heads(&config.aux)?;
+        self.extensions.check(config, &heads)?;
         ensure!(
             config.imitate == 0.0 || self.may_have_expert(&spec),
             "`imitate` needs the label `{EXPERT_LABEL}`, which {} lacks",

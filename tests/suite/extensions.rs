@@ -330,3 +330,19 @@ fn a_users_recurrent_cell_remembers_a_cue() {
     let summary = Experiment::new("Cue", Cue::default).with_cell("leaky", Leaky::new).train(&config).unwrap();
     assert_eq!(summary.success, 1.0);
 }
+
+#[test]
+fn an_extension_that_would_be_ignored_or_overwritten_is_refused() {
+    let sandbox = Sandbox::new();
+    let config = Config { out: Some(sandbox.path("run")), aux: "velocity".into(), ..Config::default() };
+    let with_task = |name| pendulum().with_task(name, Mlp::on_features);
+    for experiment in [with_task("velocity"), with_task("reward").with_task("reward", Mlp::on_features)] {
+        let error = experiment.train(&config).unwrap_err().to_string();
+        assert!(error.contains("already named"), "{error}");
+    }
+    let replaced = pendulum()
+        .with_cell("leaky", Leaky::new)
+        .with_network(|config, spec, stream| config.network().init(spec.observation, spec.actions, stream));
+    let error = replaced.train(&config).unwrap_err().to_string();
+    assert!(error.contains("which `with_network` replaces"), "{error}");
+}
