@@ -1,4 +1,4 @@
-"""Writes rdpg/data/pytorch_step.json: two steps of RDPG by PyTorch, with the settings of the test that reads it."""
+"""Writes crates/rdpg/data/pytorch_step.json: two steps of RDPG by PyTorch, with its test's settings."""
 
 import json
 import sys
@@ -53,7 +53,7 @@ def main() -> None:
     )
     metrics = {"rdpg/critic_loss": critic, "rdpg/policy_q": -actor, "aux/velocity/loss": head}
     text = json.dumps(case | dict(after=flat(weights), targets=flat(learner.targets), metrics=metrics))
-    (ROOT / "rdpg/data/pytorch_step.json").write_text(
+    (ROOT / "crates/rdpg/data/pytorch_step.json").write_text(
         json.dumps(json.loads(text, parse_float=lambda x: round(float(x), 7))) + "\n"
     )
 

@@ -20,10 +20,11 @@ mod compare;
 mod config;
 mod demos;
 mod device;
+mod env_assignment;
+mod env_set;
 mod experiment;
 mod files;
 mod identity;
-mod lineup;
 mod measure;
 mod memory;
 mod pool;
@@ -33,7 +34,6 @@ mod run;
 pub mod source;
 mod study;
 mod summary;
-mod tasks;
 mod training;
 mod validation;
 
@@ -54,6 +54,7 @@ pub use compare::{
 };
 pub use config::{Algo, Config, Key, Layer, PRESETS, TimeLimit, parse_count};
 pub use device::DeviceKind;
+pub use env_set::Scores;
 pub use experiment::{Experiment, PartContext, Probe, ProbedHead, Recorded, Recording};
 pub use files::write_atomically;
 pub use measure::Measure;
@@ -61,7 +62,6 @@ pub use progress::note;
 pub use run::holds_run;
 pub use study::{Arm, Axis, Outcome, Shard, Study};
 pub use summary::Summary;
-pub use tasks::Scores;
 pub use training::Interrupted;
 pub use {
     auxrl_agent as agent, auxrl_aux as aux, auxrl_core as core, auxrl_envs as envs,

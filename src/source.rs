@@ -111,7 +111,7 @@ pub fn set_gym_loader(loader: GymLoader) {
 }
 
 /// A source, and the environments that it is scored on, which are slow to make.
-pub struct Hosted {
+pub struct ExternalEnv {
     pub source: Arc<dyn EnvSource>,
     stop: Arc<AtomicBool>,
     scoring: Mutex<Scoring>,
@@ -123,7 +123,7 @@ struct Scoring {
     has_cut: bool,
 }
 
-impl Hosted {
+impl ExternalEnv {
     pub fn new(source: Arc<dyn EnvSource>) -> Self {
         Self { source, stop: Arc::default(), scoring: Mutex::default() }
     }
@@ -195,7 +195,7 @@ pub fn read_spaces(directory: &Path) -> Result<Option<serde_json::Value>> {
     path.exists().then(read).transpose().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Among the causes of a hosted environment's error, if that was only a request to stop.
+/// Among the causes of an external environment's error, if that was only a request to stop.
 #[derive(Debug, thiserror::Error)]
 #[error("stopped on request")]
 pub struct StopRequest;

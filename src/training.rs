@@ -13,20 +13,20 @@ use auxrl_nn::Weights;
 use burn::module::Module;
 use burn::tensor::Device;
 
+use crate::env_assignment::EnvAssignment;
+use crate::env_set::EnvSet;
 use crate::experiment::Member;
-use crate::lineup::Lineup;
 use crate::progress::{Progress, note};
 use crate::run::{
     Checkpoint, CsvLog, EventLog, FAILURE, FALSE_START, LogFile, RunDirectory, SUMMARY, Saver, Totals,
     is_divergence,
 };
-use crate::tasks::Tasks;
 use crate::validation::{Validated, Validator};
 use crate::{Config, Scores, Summary};
 
-/// The frames in which a key of a hosted environment must arrive, before it is taken for a misspelling.
+/// The frames in which a key of an external environment must arrive, before it is taken for a misspelling.
 pub const PATIENCE: u64 = 20_000;
-/// A signal to a whole job can end a hosted environment's processes this long before it reaches this one.
+/// A signal to a whole job can end an external environment's processes this long before it reaches this one.
 const SIGNAL_LAG: Duration = Duration::from_millis(200);
 
 /// The error of a run that was asked to stop, and has saved its state.
@@ -40,8 +40,8 @@ pub struct Interrupted {
 pub struct Training<'a, A> {
     pub config: Config,
     pub directory: &'a RunDirectory,
-    pub tasks: &'a Tasks<'a>,
-    pub lineup: Lineup<'a>,
+    pub env_set: &'a EnvSet<'a>,
+    pub assignment: EnvAssignment<'a>,
     pub member: Option<Member<'a>>,
     /// Where updates run, if the environments keep the rest on this thread.
     pub pool: Option<&'a rayon::ThreadPool>,
@@ -192,16 +192,16 @@ impl<A: Algorithm> Training<'_, A> {
         Ok(())
     }
 
-    /// Whether the trainer is still worth saving. A validation does not touch it, and hosted episodes are not saved.
+    /// Whether the trainer is still worth saving. A validation does not touch it, and external episodes are not saved.
     fn is_sound_after(&self, error: &anyhow::Error) -> bool {
         let is_mid_update =
             matches!(error.downcast_ref(), Some(TrainError::NotFinite(_) | TrainError::Stopped));
-        self.totals.unvalidated.is_some() || self.tasks.hosted.is_some() && !is_mid_update
+        self.totals.unvalidated.is_some() || self.env_set.external.is_some() && !is_mid_update
     }
 
     fn was_asked_to_stop(&self, error: &anyhow::Error, stop: &AtomicBool) -> bool {
         let is_hosted_failure =
-            self.tasks.hosted.is_some() && matches!(error.downcast_ref(), Some(TrainError::Failed(_)));
+            self.env_set.external.is_some() && matches!(error.downcast_ref(), Some(TrainError::Failed(_)));
         if is_hosted_failure && !stop.load(Ordering::Relaxed) {
             std::thread::sleep(SIGNAL_LAG);
         }
@@ -267,14 +267,14 @@ impl<A: Algorithm> Training<'_, A> {
         self.totals.learning_seconds += learning_seconds;
         self.totals.spent += time;
         self.totals.episodes += episodes.len() as u64;
-        let mut scores = vec![Score::default(); self.tasks.count()];
+        let mut scores = vec![Score::default(); self.env_set.count()];
         for &(env, result) in &episodes {
-            let Some(place) = self.lineup.place_of(env) else { continue };
+            let Some(place) = self.assignment.place_of(env) else { continue };
             scores[place].merge(Score::of(&[result]));
             self.totals.latest.push(result.success);
         }
         for (task, score) in scores.into_iter().enumerate().filter(|(_, score)| score.episodes > 0) {
-            self.totals.unlogged.0.entry(self.tasks.name(task)).or_default().merge(score);
+            self.totals.unlogged.0.entry(self.env_set.name(task)).or_default().merge(score);
         }
         Ok(metrics)
     }
@@ -284,11 +284,11 @@ impl<A: Algorithm> Training<'_, A> {
         let started = Instant::now();
         // Whichever device trains, the default one is the quickest at many small steps.
         let agent = self.trainer.agent().clone().to_device(&Device::flex());
-        let validator = Validator { agent, tasks: self.tasks, config: &self.config, stop };
+        let validator = Validator { agent, env_set: self.env_set, config: &self.config, stop };
         let Validated { validation, further, is_confirmed, evaluation } =
             validator.validate(self.trainer.frames())?;
         let shares_envs =
-            self.tasks.hosted.as_ref().is_some_and(|hosted| hosted.source.scores_in_training_envs());
+            self.env_set.external.as_ref().is_some_and(|external| external.source.scores_in_training_envs());
         if shares_envs && evaluation.is_none() {
             // As after a resume, training goes on with new episodes.
             let state = self.trainer.state()?;
@@ -313,7 +313,7 @@ impl<A: Algorithm> Training<'_, A> {
         let each = scores
             .0
             .iter()
-            .filter(|_| self.tasks.count() > 1)
+            .filter(|_| self.env_set.count() > 1)
             .map(|(name, &score)| (format!("{group}/{name}"), score));
         for (group, score) in
             each.chain([(group.into(), scores.overall())]).filter(|(_, score)| score.episodes > 0)

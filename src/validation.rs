@@ -8,7 +8,7 @@ use auxrl_agent::{Agent, Score};
 use auxrl_core::seeds;
 use auxrl_nn::Network;
 
-use crate::tasks::Tasks;
+use crate::env_set::EnvSet;
 use crate::{Config, Scores};
 
 /// The most episodes that a final evaluation grows to, in Rust and in Python.
@@ -19,7 +19,7 @@ const LEAST_FINAL_STEPS: u64 = 3000;
 
 pub struct Validator<'a, N: Network> {
     pub agent: Agent<N>,
-    pub tasks: &'a Tasks<'a>,
+    pub env_set: &'a EnvSet<'a>,
     pub config: &'a Config,
     pub stop: &'a AtomicBool,
 }
@@ -50,7 +50,7 @@ impl<N: Network> Validator<'_, N> {
     }
 
     fn play(&self, seeds: Range<u64>) -> Result<Scores> {
-        self.tasks.score(&self.agent, seeds, self.config, self.stop)
+        self.env_set.score(&self.agent, seeds, self.config, self.stop)
     }
 
     fn reaches_target(&self, scores: &Scores) -> bool {
@@ -65,7 +65,8 @@ impl<N: Network> Validator<'_, N> {
     fn final_seeds(&self, frames: u64, validation: &Scores) -> Range<u64> {
         let steps = (frames / 10).max(LEAST_FINAL_STEPS.min(frames / 4));
         let steps_per_seed: f64 = validation.0.values().map(|score| score.length).sum();
-        let most = if self.tasks.hosted.is_some() { MOST_HOSTED_FINAL_EPISODES } else { MOST_FINAL_EPISODES };
+        let most =
+            if self.env_set.external.is_some() { MOST_HOSTED_FINAL_EPISODES } else { MOST_FINAL_EPISODES };
         let episodes = most.min((steps as f64 / steps_per_seed) as u64).max(self.config.eval_episodes);
         // Each of a study's seeds gets episodes of its own, so that their luck averages out over the seeds.
         let blocks = (seeds::EVALUATION - seeds::FINAL) / MOST_FINAL_EPISODES;

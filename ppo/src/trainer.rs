@@ -2,9 +2,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use auxrl_agent::{
-    Agent, AgentOptimizer, Algorithm, Batch, EXPERT_LABEL, EnvState, Iteration, LossFn, Minibatch, Report,
-    RewardScale, RolloutConfig, RolloutRequest, RolloutRunner, Runner, Stopwatch, Team, Teammate, TimeSpent,
-    TrainError, diagnostics, in_pool,
+    Agent, AgentOptimizer, Algorithm, Batch, Communicator, Distributed, EXPERT_LABEL, EnvState, Iteration,
+    LossFn, Minibatch, Report, RewardScale, RolloutConfig, RolloutRequest, RolloutRunner, Runner, Stopwatch,
+    TimeSpent, TrainError, diagnostics, in_pool,
 };
 use auxrl_aux::Balancer;
 use auxrl_core::{ActionKind, Env, Metrics, VecEnv, seeds, split_evenly};
@@ -141,7 +141,7 @@ impl<N: Network> Ppo<N> {
                 &rollout.outcomes,
                 config.steps,
                 config.discount,
-                &mut self.optimizer.team,
+                &mut self.optimizer.communicator,
             );
         }
         advantage::estimate(
@@ -152,7 +152,7 @@ impl<N: Network> Ppo<N> {
         let moments = self.optimizer.pooled(advantage::moments(&rollout));
         advantage::normalize(&mut rollout, moments, config.advantage_floor);
         self.advantage_std = moments.deviation() as f32;
-        let waiting = self.optimizer.team.take_waiting();
+        let waiting = self.optimizer.communicator.take_waiting();
         self.time += TimeSpent { acting: watch.lap() - waiting, waiting, ..TimeSpent::default() };
         Ok(rollout)
     }
@@ -267,8 +267,8 @@ impl<N: Network> Algorithm for Ppo<N> {
             weights: self.weights(),
             adam: self.optimizer.module.adam().clone(),
             balancer: self.optimizer.balancer.clone(),
-            reward_scale: self.reward_scale.gathered(&mut self.optimizer.team),
-            envs: self.optimizer.team.gather(self.runner.states()),
+            reward_scale: self.reward_scale.gathered(&mut self.optimizer.communicator),
+            envs: self.optimizer.communicator.gather(self.runner.states()),
         })
     }
 
@@ -283,9 +283,9 @@ impl<N: Network> Algorithm for Ppo<N> {
     }
 }
 
-impl<N: Network> Teammate for Ppo<N> {
-    fn team(&mut self) -> &mut Team {
-        &mut self.optimizer.team
+impl<N: Network> Distributed for Ppo<N> {
+    fn communicator(&mut self) -> &mut Communicator {
+        &mut self.optimizer.communicator
     }
 
     fn frames_per_iteration(&self) -> u64 {

@@ -49,7 +49,7 @@ fn work_on<R: Send>(
 ) -> PyResult<R> {
     let experiment = experiment(env).map_err(to_python)?.stop_on(stop.clone());
     env.py().detach(|| {
-        if experiment.is_hosted() {
+        if experiment.is_external() {
             let note_stop = |error: &anyhow::Error| {
                 if error.is::<Interrupted>() {
                     auxrl::note(&error.to_string());

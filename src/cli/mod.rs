@@ -18,7 +18,7 @@ use std::io::{BufWriter, ErrorKind, Write, stdout};
 use std::sync::Arc;
 
 use anyhow::Result;
-use auxrl_agent::team::Ranks;
+use auxrl_agent::distributed::Ranks;
 use clap::Parser;
 use signals::Stopped;
 

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use auxrl_agent::team::Ranks;
+use auxrl_agent::distributed::Ranks;
 use clap::Parser;
 
 use super::flags::Flags;

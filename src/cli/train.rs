@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, ensure};
-use auxrl_agent::team::Ranks;
+use auxrl_agent::distributed::Ranks;
 use indicatif::HumanCount;
 
 use super::flags::Flags;

@@ -6,7 +6,7 @@ mod world;
 use std::sync::Arc;
 
 use anyhow::Result;
-use auxrl_agent::team::Ranks;
+use auxrl_agent::distributed::Ranks;
 
 /// In these, Open MPI's launcher and those of MPICH and Slurm give the number of ranks.
 const SIZES: [&str; 2] = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"];

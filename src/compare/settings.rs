@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::record::Record;
 use crate::Config;
 use crate::config::{INPUT_KEYS, describe};
-use crate::tasks::is_built_in;
+use crate::env_set::is_built_in;
 
 /// Keys that tell seeds and levels apart, or that only decide what is measured, when a run stops, and rounding.
 const NOT_OF_THE_ARM: [&str; 13] = [

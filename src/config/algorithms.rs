@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use auxrl_agent::team::Plan;
+use auxrl_agent::distributed::Plan;
 use auxrl_agent::{OptimizerConfig, Share};
 use auxrl_core::split_evenly;
 use auxrl_imitation::ImitationConfig;

@@ -28,7 +28,7 @@ pub struct Info {
     labels: BTreeMap<String, LabelInfo>,
     /// Where missions are those of the built-in levels, the word of each number.
     words: Vec<String>,
-    /// For a hosted environment, how its spaces were read.
+    /// For an external environment, how its spaces were read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     spaces: Option<serde_json::Value>,
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use auxrl_agent::team::{Leader, Learners, follow, learn_remotely};
-use auxrl_agent::{Agent, Algorithm, Teammate, in_pool};
+use auxrl_agent::distributed::{Leader, Learners, follow, learn_remotely};
+use auxrl_agent::{Agent, Algorithm, Distributed, in_pool};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::VecEnv;
 use auxrl_imitation::Imitation;
@@ -19,7 +19,7 @@ use burn::module::Module;
 use super::Experiment;
 use crate::agents::initialize;
 use crate::demos::DemoFile;
-use crate::lineup::Lineup;
+use crate::env_assignment::EnvAssignment;
 use crate::pool::pool;
 use crate::progress::note;
 use crate::run::{CONFIG, RunDirectory, Totals};
@@ -66,12 +66,12 @@ impl<N: Network> Experiment<'_, N> {
         }
     }
 
-    /// How the spaces of a hosted environment are read, a line for each part.
+    /// How the spaces of an external environment are read, a line for each part.
     pub(super) fn explain(&self) -> Vec<String> {
-        self.tasks
-            .hosted
+        self.env_set
+            .external
             .iter()
-            .flat_map(|hosted| hosted.source.explain())
+            .flat_map(|external| external.source.explain())
             .map(|line| format!("  {line}"))
             .collect()
     }
@@ -85,7 +85,7 @@ impl<N: Network> Experiment<'_, N> {
     }
 
     /// Runs one trainer or several. `build` makes one from its number and how many they are.
-    fn spread<A: Teammate + 'static>(
+    fn spread<A: Distributed + 'static>(
         &self,
         build: impl Fn((usize, usize)) -> Result<A>,
         directory: Option<RunDirectory>,
@@ -119,25 +119,25 @@ impl<N: Network> Experiment<'_, N> {
 
     /// These of a run's environments, with these labels, and the frames in which each label must arrive.
     fn open(&self, config: &Config, envs: Range<usize>, labels: &[&str]) -> Result<(Box<dyn VecEnv>, usize)> {
-        if let Some(hosted) = &self.tasks.hosted {
+        if let Some(external) = &self.env_set.external {
             return Ok((
-                hosted.source.open(&hosted.request(config, envs.len(), labels))?,
+                external.source.open(&external.request(config, envs.len(), labels))?,
                 config.budget().min(PATIENCE) as usize,
             ));
         }
-        let lineup = Lineup::new(&self.tasks, config)?;
-        let mut envs: Vec<_> = envs.map(|env| lineup.make(env)).collect();
+        let assignment = EnvAssignment::new(&self.env_set, config)?;
+        let mut envs: Vec<_> = envs.map(|env| assignment.make(env)).collect();
         envs.iter_mut().for_each(|env| env.want_labels(labels));
         Ok((Box::new(envs), 0))
     }
 
     fn ppo(&self, agent: Agent<N>, config: &Config, place: (usize, usize)) -> Result<Ppo<N>> {
-        let (lineup, ppo) = (Lineup::new(&self.tasks, config)?, config.ppo_for(place));
-        let trainer = if self.is_hosted() {
+        let (assignment, ppo) = (EnvAssignment::new(&self.env_set, config)?, config.ppo_for(place));
+        let trainer = if self.is_external() {
             let (envs, patience) = self.open(config, 0..ppo.envs, &Ppo::labels(&agent, &ppo))?;
             Ppo::on(agent, envs, ppo, patience)?
         } else {
-            Ppo::new(agent, |env| lineup.make(env), ppo)?
+            Ppo::new(agent, |env| assignment.make(env), ppo)?
         };
         Ok(match &self.extensions.ppo_loss {
             Some((_, loss)) => trainer.with_loss(loss.clone()),
@@ -163,7 +163,7 @@ impl<N: Network> Experiment<'_, N> {
     ) -> Result<Summary> {
         let Launch { config, clock, .. } = launch;
         let checkpoint = resumed.as_ref().map(RunDirectory::read_checkpoint).transpose()?.flatten();
-        let identity = checkpoint.is_none().then(|| self.tasks.identity()).transpose()?;
+        let identity = checkpoint.is_none().then(|| self.env_set.identity()).transpose()?;
         let totals = match checkpoint {
             None => initialize(&mut trainer, &config).map(|()| Totals::default())?,
             Some(checkpoint) => {
@@ -196,17 +196,21 @@ impl<N: Network> Experiment<'_, N> {
         if let Some(identity) = identity.filter(|identity| !identity.0.is_empty()) {
             directory.write(identity::NAME, identity.to_json()?.as_bytes())?;
         }
-        if let Some(hosted) = self.tasks.hosted.as_ref().filter(|_| !directory.path().join(SPACES).exists()) {
-            directory.write(SPACES, format!("{:#}\n", hosted.source.spaces()).as_bytes())?;
+        if let Some(external) =
+            self.env_set.external.as_ref().filter(|_| !directory.path().join(SPACES).exists())
+        {
+            directory.write(SPACES, format!("{:#}\n", external.source.spaces()).as_bytes())?;
         }
-        let (tasks, member, lineup) = (&self.tasks, self.member, Lineup::new(&self.tasks, &config)?);
+        let (env_set, member, assignment) =
+            (&self.env_set, self.member, EnvAssignment::new(&self.env_set, &config)?);
         let pool = member.is_none().then(|| pool(config.threads)).transpose()?;
-        let (whole, learning) = if self.is_hosted() { (None, pool.as_ref()) } else { (pool.as_ref(), None) };
+        let (whole, learning) =
+            if self.is_external() { (None, pool.as_ref()) } else { (pool.as_ref(), None) };
         let training = Training {
             config,
             directory: &directory,
-            lineup,
-            tasks,
+            assignment,
+            env_set,
             member,
             pool: learning,
             trainer,

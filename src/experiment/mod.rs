@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use auxrl_agent::team::Ranks;
+use auxrl_agent::distributed::Ranks;
 use auxrl_agent::{Agent, EXPERT_LABEL, Player, in_pool};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::seeds::{self, Stream};
@@ -28,15 +28,15 @@ pub use recording::{Recorded, Recording};
 use crate::agents::{MakeNetwork, new_agent, standard_network, with_weights};
 use crate::config::{EMBEDDING_LR_SCALE, MAX_EPISODES, REPLAY_BYTES, REPLAY_FRAMES, check_range};
 use crate::demos::DemoFile;
-use crate::lineup::Lineup;
+use crate::env_assignment::EnvAssignment;
+use crate::env_set::EnvSet;
 use crate::pool::pool;
 use crate::run::{CONFIG, read_weights};
-use crate::source::{EnvSource, Hosted};
-use crate::tasks::Tasks;
+use crate::source::{EnvSource, ExternalEnv};
 use crate::{Algo, Config, DeviceKind, Layer, Scores, Summary, memory};
 
 pub struct Experiment<'a, N = StandardNetwork> {
-    tasks: Tasks<'a>,
+    env_set: EnvSet<'a>,
     make_network: Box<MakeNetwork<'a, N>>,
     extensions: Extensions,
     stop: Arc<AtomicBool>,
@@ -55,22 +55,22 @@ pub(crate) struct Member<'a> {
 impl<'a> Experiment<'a> {
     /// On your own environment. Runs record `name` as their `env`.
     pub fn new<E: Env + 'static>(name: &str, make_env: impl Fn() -> E + Sync + 'a) -> Self {
-        Self::on(Tasks::own(name, make_env))
+        Self::on(EnvSet::own(name, make_env))
     }
 
     /// On a built-in level, such as `BabyAI-GoToLocal-v0`, or on several separated by commas.
     pub fn level(ids: &str) -> Result<Self> {
-        Tasks::levels(ids).map(Self::on)
+        EnvSet::levels(ids).map(Self::on)
     }
 
     /// On environments that live elsewhere. They are stepped by the thread that trains or evaluates.
     pub fn hosted(source: Arc<dyn EnvSource>) -> Self {
-        Self::on(Tasks::hosted(Hosted::new(source)))
+        Self::on(EnvSet::external(ExternalEnv::new(source)))
     }
 
-    fn on(tasks: Tasks<'a>) -> Self {
+    fn on(env_set: EnvSet<'a>) -> Self {
         Self {
-            tasks,
+            env_set,
             make_network: Box::new(standard_network),
             extensions: Extensions::default(),
             stop: Arc::default(),
@@ -87,7 +87,7 @@ impl<'a, N: Network> Experiment<'a, N> {
         make: impl Fn(&Config, &EnvSpec, &mut Stream) -> M + Sync + 'a,
     ) -> Experiment<'a, M> {
         Experiment {
-            tasks: self.tasks,
+            env_set: self.env_set,
             make_network: Box::new(move |config, spec, _, stream| make(config, spec, stream)),
             extensions: self.extensions.for_own_network(),
             stop: self.stop,
@@ -120,17 +120,17 @@ impl<'a, N: Network> Experiment<'a, N> {
     /// The config of a new run with these settings, over the defaults of the environment and the algorithm.
     pub fn config(&self, settings: Layer) -> Result<Config> {
         let has_minibatches = settings.get("minibatches").is_some();
-        let mut config = settings.over(&self.tasks.defaults()?)?;
+        let mut config = settings.over(&self.env_set.defaults()?)?;
         // Python environments are often few.
-        if self.is_hosted() && config.algo == Algo::Ppo && !has_minibatches {
+        if self.is_external() && config.algo == Algo::Ppo && !has_minibatches {
             config.minibatches = config.minibatches.min(config.envs);
         }
         Ok(config)
     }
 
     /// Whether the environments live elsewhere.
-    pub fn is_hosted(&self) -> bool {
-        self.tasks.hosted.is_some()
+    pub fn is_external(&self) -> bool {
+        self.env_set.external.is_some()
     }
 
     /// Checks the settings, and fills in those whose defaults depend on others or on the environment. Also gives
@@ -153,16 +153,17 @@ impl<'a, N: Network> Experiment<'a, N> {
         // With no mission to serve, training only merges the embeddings of things that do not yet seem to
         // matter, and a task that hangs on telling them apart can never be learnt after that.
         let embedding_lr_scale =
-            || Some(if self.tasks.have_one_mission() { 0.0 } else { EMBEDDING_LR_SCALE });
+            || Some(if self.env_set.have_one_mission() { 0.0 } else { EMBEDDING_LR_SCALE });
         let (spec, config) = match config.algo {
-            Algo::Imitation => {
-                (self.tasks.spec()?, config.clone().for_episodes(&DemoFile::open(config.demos()?)?.lengths)?)
-            }
-            _ => (self.tasks.spec()?, config.clone()),
+            Algo::Imitation => (
+                self.env_set.spec()?,
+                config.clone().for_episodes(&DemoFile::open(config.demos()?)?.lengths)?,
+            ),
+            _ => (self.env_set.spec()?, config.clone()),
         };
         let replay_frames = REPLAY_FRAMES.min(REPLAY_BYTES / Observations::bytes_per_row(spec.observation));
         let config = Config {
-            env: self.tasks.names(),
+            env: self.env_set.names(),
             extensions: self.extensions.names(),
             frames: config.frames.or(Some(spec.frames)),
             replay_frames: config.replay_frames.or(Some(replay_frames)),
@@ -203,7 +204,7 @@ impl<'a, N: Network> Experiment<'a, N> {
     /// The episodes that a finished run is scored on: by default the usual number, beyond those of validation.
     pub fn scoring_seeds(&self, first: Option<u64>, episodes: Option<u64>) -> Range<u64> {
         let first = first.unwrap_or(seeds::EVALUATION);
-        first..first.saturating_add(episodes.unwrap_or(if self.is_hosted() { 1000 } else { 10_000 }))
+        first..first.saturating_add(episodes.unwrap_or(if self.is_external() { 1000 } else { 10_000 }))
     }
 
     /// Plays the most likely action of a run's policy, once on each of `seeds` in each environment.
@@ -222,8 +223,8 @@ impl<'a, N: Network> Experiment<'a, N> {
         let fitted = self.for_stored_run(directory.as_ref())?;
         let agent = fitted.load(directory.as_ref(), false)?;
         let (config, pool) = (Config { threads, ..Config::of_run(&directory)? }, pool(threads)?);
-        let score = || fitted.tasks.score(&agent, seeds, &config, &self.stop);
-        let scores = in_pool(Some(&pool).filter(|_| !self.is_hosted()), score);
+        let score = || fitted.env_set.score(&agent, seeds, &config, &self.stop);
+        let scores = in_pool(Some(&pool).filter(|_| !self.is_external()), score);
         ensure!(!self.stop.load(Relaxed), "stopped before all the episodes were played");
         scores
     }
@@ -231,7 +232,7 @@ impl<'a, N: Network> Experiment<'a, N> {
     /// A run's policy and heads, to be played step by step.
     pub fn player(&self, directory: impl AsRef<Path>) -> Result<Player<N>> {
         let fitted = self.for_stored_run(directory.as_ref())?;
-        Ok(Player::new(fitted.load(directory.as_ref(), true)?, fitted.tasks.spec()?.observation))
+        Ok(Player::new(fitted.load(directory.as_ref(), true)?, fitted.env_set.spec()?.observation))
     }
 
     /// The agent of the run that this experiment has been fitted to.
@@ -243,8 +244,8 @@ impl<'a, N: Network> Experiment<'a, N> {
             self.check_extensions(&config)?;
         }
         let weights = read_weights(directory)?;
-        let heads = self.tasks.heads(if with_heads { &config.aux } else { "" })?;
-        let mut agent = self.agent(&config, &self.tasks.spec()?, &heads);
+        let heads = self.env_set.heads(if with_heads { &config.aux } else { "" })?;
+        let mut agent = self.agent(&config, &self.env_set.spec()?, &heads);
         // Acting needs no task, and the run may not have had these.
         agent.tasks.clear();
         with_weights(agent, &weights)
@@ -261,7 +262,7 @@ impl<'a, N: Network> Experiment<'a, N> {
     }
 
     fn check_name(&self, config: &Config) -> Result<()> {
-        let (own, plain) = (self.tasks.names(), |names: &str| names.replace([' ', ','], "").to_lowercase());
+        let (own, plain) = (self.env_set.names(), |names: &str| names.replace([' ', ','], "").to_lowercase());
         ensure!(
             config.env.is_empty() || plain(&config.env) == plain(&own),
             "the settings are for {}, and this experiment is on {own}",
@@ -278,11 +279,11 @@ impl<'a, N: Network> Experiment<'a, N> {
     /// Gives the environment's declaration, the heads, and how many such runs fit in memory at once.
     fn check(&self, config: &Config) -> Result<(EnvSpec, HeadSpecs, usize)> {
         config.check()?;
-        let spec = self.tasks.spec()?;
+        let spec = self.env_set.spec()?;
         config.device.map(DeviceKind::open).transpose()?;
         let ranks = self.ranks.as_ref().map_or(1, |ranks| ranks.count());
         ensure!(
-            !self.is_hosted() || ranks.max(config.learners) == 1,
+            !self.is_external() || ranks.max(config.learners) == 1,
             "learners and ranks need environments written in Rust; those in Python run side by side with `workers`"
         );
         ensure!(
@@ -295,13 +296,13 @@ impl<'a, N: Network> Experiment<'a, N> {
             "envs ({}) must be at least the {ranks} ranks",
             config.envs
         );
-        Lineup::new(&self.tasks, config)?;
-        let heads = self.tasks.heads(&config.aux)?;
+        EnvAssignment::new(&self.env_set, config)?;
+        let heads = self.env_set.heads(&config.aux)?;
         self.extensions.check(config, &heads)?;
         ensure!(
             config.imitate == 0.0 || self.may_have_expert(&spec),
             "`imitate` needs the label `{EXPERT_LABEL}`, which {} lacks",
-            self.tasks.names()
+            self.env_set.names()
         );
         let demos = config
             .demos
@@ -314,8 +315,8 @@ impl<'a, N: Network> Experiment<'a, N> {
         Ok((spec, heads, fit))
     }
 
-    /// A hosted environment does not declare its labels.
+    /// An external environment does not declare its labels.
     fn may_have_expert(&self, spec: &EnvSpec) -> bool {
-        self.is_hosted() || spec.labels.iter().any(|label| label.name == EXPERT_LABEL && !label.outcome)
+        self.is_external() || spec.labels.iter().any(|label| label.name == EXPERT_LABEL && !label.outcome)
     }
 }

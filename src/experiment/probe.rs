@@ -79,7 +79,7 @@ impl<N: Network> Experiment<'_, N> {
         check_range("episodes", episodes, 2..=MAX_EPISODES)?;
         let (trained, config) = (self.load(run, false)?, Config { threads, ..Config::of_run(run)? });
         // Each head has a layer to itself, so weights would only rescale what Adam scales back.
-        let heads = self.tasks.heads(aux)?;
+        let heads = self.env_set.heads(aux)?;
         let heads = HeadSpecs::new(
             heads.iter().map(|head| HeadSpec { weight: 1.0.into(), ..head.clone() }).collect(),
         )?;
@@ -113,7 +113,7 @@ impl<N: Network> Experiment<'_, N> {
                 .advance(Iteration { progress: 0.0, diagnosed: 0..0, pool: Some(&pool), stop: &self.stop })?
                 .metrics)
         };
-        let untrained = fit(self.agent(&config, &self.tasks.spec()?, &HeadSpecs::default()), true)?;
+        let untrained = fit(self.agent(&config, &self.env_set.spec()?, &HeadSpecs::default()), true)?;
         let trained = fit(trained, false)?;
         let heads = heads.iter().map(|head| {
             let figure = |of: &Metrics, name: &str| {

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use super::Experiment;
 use crate::config::{MAX_EPISODES, check_range};
 use crate::pool::pool;
-use crate::source::{Hosted, Request};
+use crate::source::{ExternalEnv, Request};
 use crate::{Config, demos, memory};
 
 /// The episodes that one thread records at a time, and the environments that it plays side by side.
@@ -57,8 +57,8 @@ impl<N: Network> Experiment<'_, N> {
         ensure!(!path.exists(), "{} already exists; choose another `--out`", path.display());
         let agent = policy.as_ref().map(|run| self.load(run, false)).transpose()?;
         let labels = match labels {
-            Some(labels) => labels_of(&self.tasks.heads(labels)?),
-            None => self.tasks.spec()?.labels,
+            Some(labels) => labels_of(&self.env_set.heads(labels)?),
+            None => self.env_set.spec()?.labels,
         };
         let config = Config {
             seed: *seed,
@@ -68,8 +68,8 @@ impl<N: Network> Experiment<'_, N> {
         let (demos, tried) = self.demonstrations(agent.as_ref(), &labels, *episodes, &config)?;
         let source = policy.as_ref().map_or("bot".into(), |run| run.to_string_lossy());
         std::fs::create_dir_all(path.parent().unwrap_or(path))?;
-        let spaces = self.tasks.hosted.as_ref().map(|hosted| hosted.source.spaces());
-        demos::write(path, &demos, &self.tasks.names(), &source, spaces)?;
+        let spaces = self.env_set.external.as_ref().map(|external| external.source.spaces());
+        demos::write(path, &demos, &self.env_set.names(), &source, spaces)?;
         let successes = demos.successes.iter().map(|&success| usize::from(success)).sum();
         Ok(Recorded { frames: demos.rewards.len(), successes, left_out: tried - episodes })
     }
@@ -83,20 +83,20 @@ impl<N: Network> Experiment<'_, N> {
         config: &Config,
     ) -> Result<(Demonstrations, u64)> {
         check_range("episodes", count, 1..=MAX_EPISODES)?;
-        let (spec, pool) = (self.tasks.spec()?, pool(config.threads)?);
+        let (spec, pool) = (self.env_set.spec()?, pool(config.threads)?);
         ensure!(
             agent.is_some() || self.may_have_expert(&spec),
             "{} has no bot; record a trained policy with `--policy`",
-            self.tasks.names()
+            self.env_set.names()
         );
         let names = labels.iter().map(|label| label.name.as_str());
         let names: Vec<&str> = names.chain(agent.is_none().then_some(EXPERT_LABEL)).collect();
         let begin = |envs| Episodes::new(envs, agent.map_or_else(Repeats::default, Agent::repeats));
-        let open = |hosted: &Hosted| {
-            let request = hosted.request(config, ENVS, &names);
-            hosted.source.open(&Request { is_for_scoring: true, frames: 100 * count, ..request })
+        let open = |external: &ExternalEnv| {
+            let request = external.request(config, ENVS, &names);
+            external.source.open(&Request { is_for_scoring: true, frames: 100 * count, ..request })
         };
-        let mut hosted = self.tasks.hosted.as_ref().map(open).transpose()?.map(begin);
+        let mut external = self.env_set.external.as_ref().map(open).transpose()?.map(begin);
         let (mut all, mut tried) = (Demonstrations::new(&spec, labels), 0);
         while let left @ 1.. = count - all.episodes() as u64 {
             // The first wave is small, so that what cannot work or fit is refused quickly.
@@ -105,15 +105,15 @@ impl<N: Network> Experiment<'_, N> {
                 wave.clone().map(|episode| seeds::demonstration(config.seed, episode)).collect();
             let piece = |(index, seeds): (usize, &[u64])| {
                 let first = wave.start as usize + index * PIECE as usize;
-                let count = ENVS.next_multiple_of(self.tasks.count());
-                let mut envs: Vec<_> = (first..first + count).map(|env| self.tasks.make(env)).collect();
+                let count = ENVS.next_multiple_of(self.env_set.count());
+                let mut envs: Vec<_> = (first..first + count).map(|env| self.env_set.make(env)).collect();
                 envs.iter_mut().for_each(|env| env.want_labels(&names));
                 let mut piece = Demonstrations::new(&spec, labels);
                 record(&mut begin(Box::new(envs)), agent, seeds, usize::MAX, &mut piece)?;
                 piece.merge_missions();
                 Ok(piece)
             };
-            if let Some(episodes) = &mut hosted {
+            if let Some(episodes) = &mut external {
                 record(episodes, agent, &seeds, config.eval_cap, &mut all)?;
             } else {
                 let pieces = pool.install(|| {
@@ -136,9 +136,9 @@ impl<N: Network> Experiment<'_, N> {
         all.merge_missions();
         all.check().map_err(anyhow::Error::msg)?;
         if let Some(label) = all.labels.iter().find(|label| {
-            self.is_hosted() && label.values.iter().chain(&label.last).all(|value| value.is_nan())
+            self.is_external() && label.values.iter().chain(&label.last).all(|value| value.is_nan())
         }) {
-            let seen = hosted.iter().flat_map(|episodes| episodes.envs.label_names()).collect();
+            let seen = external.iter().flat_map(|episodes| episodes.envs.label_names()).collect();
             return Err(auxrl_aux::CollectError::NeverArrived { head: label.spec.name.clone(), seen }.into());
         }
         Ok((all, tried))

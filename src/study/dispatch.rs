@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use auxrl_agent::team::{Ranks, decode, encode};
+use auxrl_agent::distributed::{Ranks, decode, encode};
 use serde::{Deserialize, Serialize};
 
 /// What came of a run.

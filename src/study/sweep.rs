@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail, ensure};
-use auxrl_agent::team::Ranks;
+use auxrl_agent::distributed::Ranks;
 
 use super::dispatch::{self, End, Queue};
 use super::{Manifest, Study};

@@ -6,7 +6,7 @@ use auxrl_aux::{AuxTask, Balancer, HeadSpecs};
 use auxrl_core::Metrics;
 use auxrl_nn::{Differentiator, Gradients, Network, parallel};
 
-use crate::{Agent, Batch, LossFn, Team};
+use crate::{Agent, Batch, Communicator, LossFn};
 
 /// The frames between two measurements for `auto` weights.
 const BALANCE_EVERY: u64 = 16_384;
@@ -58,9 +58,10 @@ impl GradientDiagnostics {
     }
 
     /// Peers have each measured on frames of their own, and must agree.
-    pub fn balance(&self, balancer: &mut Balancer, team: &mut Team) {
-        let lengths = team.sum([self.main].into_iter().chain(self.heads.iter().map(|head| head.1)).collect());
-        let count = team.place().1 as f64;
+    pub fn balance(&self, balancer: &mut Balancer, communicator: &mut Communicator) {
+        let lengths =
+            communicator.sum([self.main].into_iter().chain(self.heads.iter().map(|head| head.1)).collect());
+        let count = communicator.place().1 as f64;
         for (&(head, ..), length) in self.heads.iter().zip(&lengths[1..]) {
             balancer.observe(
                 &self.specs.key(&self.specs[head]),

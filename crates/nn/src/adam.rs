@@ -7,7 +7,7 @@ use burn::module::Module;
 use serde::{Deserialize, Serialize};
 
 use crate::buffer::Buffer;
-use crate::orthogonal::even_out;
+use crate::orthogonal::orthogonalize;
 use crate::publish::Publisher;
 use crate::simd::*;
 use crate::weights::{parameters, replace_parameters};
@@ -196,7 +196,7 @@ impl Adam {
             let finish = |(index, weights, stepped, pace): (usize, Matrix, Matrix, Pace)| {
                 let mut step = stepped.combined(1.0, &weights, -1.0);
                 if let Some(precision) = pace.even {
-                    step = even_out(step, precision);
+                    step = orthogonalize(step, precision);
                 }
                 (index, step.combined(1.0, &weights, 1.0 - pace.decay))
             };
@@ -276,6 +276,6 @@ fn a_matrix_decays_and_its_step_is_evened_out_while_a_bias_gets_neither() {
     let (step, kept) =
         (Matrix::new(vec![-0.5, -0.5, -0.5, -0.5, -0.5, 0.5], 3, 2), crate::init::constant(3, 2, 1.5));
     assert_close(&stepped(0.25, None), &step.clone().combined(1.0, &kept, 1.0), 1e-5, "decayed");
-    let even = even_out(step, Precision::F32).combined(1.0, &kept, 1.0);
+    let even = orthogonalize(step, Precision::F32).combined(1.0, &kept, 1.0);
     assert_close(&stepped(0.25, Some(Precision::F32)), &even, 1e-4, "evened out");
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::board::{News, Order};
+use super::coordinator::{News, Order};
 use super::server::{Normalizers, Pulled, Push};
 use super::{Ranks, decode, encode};
 

@@ -1,6 +1,6 @@
 //! Several trainers on one model: as peers that sum their gradients, or as learners of a parameter server.
 
-mod board;
+mod coordinator;
 mod learners;
 mod link;
 mod peers;
@@ -66,7 +66,7 @@ impl Share {
 
 /// Whom a trainer works with. By default nobody, and then each method does the plain thing.
 #[derive(Default)]
-pub struct Team {
+pub struct Communicator {
     others: Others,
     /// Since the last report: the seconds spent on the others, and the size and the quickest time of a gradient's exchange.
     waited: f64,
@@ -82,7 +82,7 @@ enum Others {
     Server(Arc<dyn Link>, BTreeMap<&'static str, u64>),
 }
 
-impl Team {
+impl Communicator {
     fn with(others: Others) -> Self {
         Self { others, ..Self::default() }
     }
@@ -92,7 +92,7 @@ impl Team {
         if let Others::Peers(ranks) = &self.others { (ranks.rank(), ranks.count()) } else { (0, 1) }
     }
 
-    /// The items of all its peers, in their order. Each must call this, and [`Team::sum`], at the same points.
+    /// The items of all its peers, in their order. Each must call this, and [`Communicator::sum`], at the same points.
     pub fn gather<T: Serialize + DeserializeOwned>(&mut self, own: Vec<T>) -> Vec<T> {
         let Others::Peers(ranks) = &self.others else { return own };
         let (started, all) = (Instant::now(), ranks.gather(&encode(&own)));

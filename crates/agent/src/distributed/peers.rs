@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use auxrl_nn::Weights;
 use serde::{Deserialize, Serialize};
 
-use super::{Others, Ranks, Team, decode, encode};
-use crate::{Agent, Algorithm, Iteration, Report, Teammate, TrainError};
+use super::{Communicator, Others, Ranks, decode, encode};
+use crate::{Agent, Algorithm, Distributed, Iteration, Report, TrainError};
 
 #[derive(Serialize, Deserialize)]
 enum Command<S> {
@@ -19,16 +19,16 @@ enum Command<S> {
 }
 
 /// Rank 0's trainer. After a failure on any rank, the ranks are out of step, and must all be ended.
-pub struct Leader<A: Teammate> {
+pub struct Leader<A: Distributed> {
     trainer: A,
     ranks: Arc<dyn Ranks>,
     is_in_step: bool,
 }
 
-impl<A: Teammate> Leader<A> {
+impl<A: Distributed> Leader<A> {
     /// The other ranks call [`follow`].
     pub fn new(mut trainer: A, ranks: Arc<dyn Ranks>) -> Self {
-        *trainer.team() = Team::with(Others::Peers(ranks.clone()));
+        *trainer.communicator() = Communicator::with(Others::Peers(ranks.clone()));
         Self { trainer, ranks, is_in_step: true }
     }
 
@@ -43,7 +43,7 @@ impl<A: Teammate> Leader<A> {
     }
 }
 
-impl<A: Teammate> Algorithm for Leader<A> {
+impl<A: Distributed> Algorithm for Leader<A> {
     type Network = A::Network;
     type State = A::State;
 
@@ -80,7 +80,7 @@ impl<A: Teammate> Algorithm for Leader<A> {
     }
 }
 
-impl<A: Teammate> Drop for Leader<A> {
+impl<A: Distributed> Drop for Leader<A> {
     fn drop(&mut self) {
         if self.is_in_step {
             self.ranks.gather(&encode(&Command::<()>::End));
@@ -89,12 +89,12 @@ impl<A: Teammate> Drop for Leader<A> {
 }
 
 /// On a rank other than 0, trains until the run ends. Once `stop` is set on any rank, rank 0 is asked to stop.
-pub fn follow<A: Teammate>(
+pub fn follow<A: Distributed>(
     mut trainer: A,
     ranks: Arc<dyn Ranks>,
     stop: &AtomicBool,
 ) -> Result<(), TrainError> {
-    *trainer.team() = Team::with(Others::Peers(ranks.clone()));
+    *trainer.communicator() = Communicator::with(Others::Peers(ranks.clone()));
     loop {
         match decode(&ranks.gather(&[])[0]) {
             Command::Load(weights) => trainer.load(&weights)?,
@@ -109,23 +109,23 @@ pub fn follow<A: Teammate>(
 }
 
 /// The waiting here is no part of a turn.
-fn save<A: Teammate>(trainer: &mut A) -> Result<A::State, TrainError> {
-    trainer.state().inspect(|_| _ = trainer.team().take_waiting())
+fn save<A: Distributed>(trainer: &mut A) -> Result<A::State, TrainError> {
+    trainer.state().inspect(|_| _ = trainer.communicator().take_waiting())
 }
 
 /// No rank may leave a turn by itself, so requests to stop are heard only after it.
-fn play(trainer: &mut impl Teammate, turn: Iteration) -> Result<Report, TrainError> {
+fn play(trainer: &mut impl Distributed, turn: Iteration) -> Result<Report, TrainError> {
     let stop = turn.stop;
     let mut report = trainer.advance(Iteration { stop: &AtomicBool::new(false), ..turn })?;
-    trainer.team().account(&mut report, 0.0);
+    trainer.communicator().account(&mut report, 0.0);
     let (episodes, stops): (Vec<_>, Vec<_>) = trainer
-        .team()
+        .communicator()
         .gather(vec![(std::mem::take(&mut report.episodes), stop.load(Relaxed))])
         .into_iter()
         .unzip();
     report.episodes = episodes.concat();
     stop.fetch_or(stops.contains(&true), Relaxed);
-    let between = trainer.team().take_waiting();
-    trainer.team().account(&mut report, between);
+    let between = trainer.communicator().take_waiting();
+    trainer.communicator().account(&mut report, between);
     Ok(report)
 }

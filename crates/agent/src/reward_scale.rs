@@ -4,7 +4,7 @@ use auxrl_core::Moments;
 use auxrl_nn::{Weight, Weights, statistics};
 use serde::{Deserialize, Serialize};
 
-use crate::{Outcome, Share, Team};
+use crate::{Communicator, Outcome, Share};
 
 /// Among the weights.
 const NAME: &str = "reward.statistics";
@@ -19,7 +19,13 @@ pub struct RewardScale {
 
 impl RewardScale {
     /// Takes in a rollout, with `steps` outcomes for each environment.
-    pub fn observe(&mut self, outcomes: &[Outcome], steps: usize, discount: f32, team: &mut Team) {
+    pub fn observe(
+        &mut self,
+        outcomes: &[Outcome],
+        steps: usize,
+        discount: f32,
+        communicator: &mut Communicator,
+    ) {
         self.sums.resize(outcomes.len() / steps, 0.0);
         let mut seen = Vec::with_capacity(outcomes.len());
         for (sum, sequence) in self.sums.iter_mut().zip(outcomes.chunks(steps)) {
@@ -29,7 +35,7 @@ impl RewardScale {
                 *sum = if outcome.ends_episode { 0.0 } else { so_far };
             }
         }
-        team.pool(NAME, &mut self.moments, Moments::of(seen.into_iter()));
+        communicator.pool(NAME, &mut self.moments, Moments::of(seen.into_iter()));
     }
 
     /// Puts its moments among some weights.
@@ -46,8 +52,8 @@ impl RewardScale {
     }
 
     /// With the environments of all the peers, for a checkpoint.
-    pub fn gathered(&self, team: &mut Team) -> Self {
-        Self { sums: team.gather(self.sums.clone()), ..*self }
+    pub fn gathered(&self, communicator: &mut Communicator) -> Self {
+        Self { sums: communicator.gather(self.sums.clone()), ..*self }
     }
 
     /// With only a trainer's `own` environments.
@@ -67,7 +73,12 @@ fn rewards_are_divided_by_the_deviation_of_their_discounted_sums() {
     let mut scale = RewardScale::default();
     let mut scaled = |steps: &[(f32, bool)]| {
         let outcome = |&(reward, ends_episode)| Outcome { reward, ends_episode, ..Outcome::default() };
-        scale.observe(&steps.iter().map(outcome).collect::<Vec<_>>(), steps.len(), 0.5, &mut Team::default());
+        scale.observe(
+            &steps.iter().map(outcome).collect::<Vec<_>>(),
+            steps.len(),
+            0.5,
+            &mut Communicator::default(),
+        );
         steps.iter().map(|step| step.0 / scale.scale()).collect::<Vec<_>>()
     };
     // The sums are 8 and 0, and then 0 and 8 again, with no carry over the end of an episode.

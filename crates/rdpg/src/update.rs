@@ -81,7 +81,7 @@ impl<N: Network> Learner<N> {
         };
         let stepped = self.critic_optimizer.step(
             critic,
-            &mut self.actor_optimizer.team,
+            &mut self.actor_optimizer.communicator,
             shards,
             critic_gradients,
             groups,

@@ -9,7 +9,7 @@ use rayon::ThreadPool;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Agent, EpisodeResult, Team, TimeSpent, TrainError};
+use crate::{Agent, Communicator, EpisodeResult, TimeSpent, TrainError};
 
 pub trait Algorithm: Send {
     type Network: Network;
@@ -43,8 +43,8 @@ pub trait Algorithm: Send {
 }
 
 /// An algorithm that can train one model together with others of its kind.
-pub trait Teammate: Algorithm {
-    fn team(&mut self) -> &mut Team;
+pub trait Distributed: Algorithm {
+    fn communicator(&mut self) -> &mut Communicator;
 
     /// Those that a turn adds.
     fn frames_per_iteration(&self) -> u64;

@@ -8,7 +8,7 @@ use auxrl_nn::{Adam, Differentiator, Gradients, Network, Pace, Weights, parallel
 use burn::module::Module;
 
 use crate::diagnostics::GradientDiagnostics;
-use crate::{Agent, Batch, LossFn, LossMetrics, Minibatch, OptimizerConfig, Team, TrainError};
+use crate::{Agent, Batch, Communicator, LossFn, LossMetrics, Minibatch, OptimizerConfig, TrainError};
 
 /// The optimiser of one module, whose gradients come in shards.
 pub struct ModuleOptimizer {
@@ -45,7 +45,7 @@ impl ModuleOptimizer {
     pub fn step<M: Module + Sync, S: Send, R: Send>(
         &mut self,
         module: &mut M,
-        team: &mut Team,
+        communicator: &mut Communicator,
         shards: Vec<S>,
         gradients: impl Fn(&Differentiator, &M, S) -> (Gradients, R) + Sync,
         groups: impl Fn(&str) -> Pace,
@@ -53,7 +53,7 @@ impl ModuleOptimizer {
         let (each, sharing) = parallel::map(shards, |shard| gradients(&self.differentiator, module, shard));
         let (gradients, results) = each.into_iter().unzip();
         let grad_norm =
-            team.step(self.prefix, module, &mut self.adam, gradients, groups, self.max_grad_norm)?;
+            communicator.step(self.prefix, module, &mut self.adam, gradients, groups, self.max_grad_norm)?;
         Ok(Stepped { results, grad_norm, waiting: sharing.idle })
     }
 
@@ -71,7 +71,7 @@ impl ModuleOptimizer {
 
 /// Minimises an algorithm's loss together with the auxiliary tasks', and keeps their metrics.
 pub struct AgentOptimizer {
-    pub team: Team,
+    pub communicator: Communicator,
     pub module: ModuleOptimizer,
     pub balancer: Balancer,
     config: OptimizerConfig,
@@ -95,7 +95,7 @@ impl AgentOptimizer {
     /// A minibatch is cut into this many `shards`. They decide the order of sums, so threads change no result.
     pub fn new<N: Network>(agent: &Agent<N>, config: OptimizerConfig, shards: usize) -> Self {
         Self {
-            team: Team::default(),
+            communicator: Communicator::default(),
             module: ModuleOptimizer::new("", agent, &config),
             balancer: Balancer::default(),
             learning_rate: config.lr,
@@ -110,7 +110,7 @@ impl AgentOptimizer {
     /// Moves the learning rate and the heads' coefficients to this `progress`, from 0 to 1, and takes any parameter server's
     /// latest weights. It comes before an update's first step. Gives the learning rate.
     pub fn schedule<N: Network>(&mut self, agent: &mut Agent<N>, progress: f32) -> Result<f32, TrainError> {
-        self.team.pull("", agent)?;
+        self.communicator.pull("", agent)?;
         agent.aux.coefficients = self.balancer.coefficients(agent.aux.specs(), progress);
         self.learning_rate = self.config.rate(progress);
         Ok(self.learning_rate)
@@ -133,9 +133,9 @@ impl AgentOptimizer {
     /// The sequences of each of this trainer's shards of a minibatch, and the minibatch's totals over all ranks.
     pub fn shards_of<B: Minibatch>(&mut self, minibatch: &B) -> (Vec<Range<usize>>, Totals) {
         if !B::IS_REPLICATED {
-            return (split_evenly(minibatch.count(), self.shards), self.team.sum(minibatch.totals()));
+            return (split_evenly(minibatch.count(), self.shards), self.communicator.sum(minibatch.totals()));
         }
-        let (rank, ranks) = self.team.place();
+        let (rank, ranks) = self.communicator.place();
         let own = split_evenly(minibatch.count(), self.shards * ranks).into_iter().skip(rank).step_by(ranks);
         (own.collect(), minibatch.totals())
     }
@@ -151,7 +151,7 @@ impl AgentOptimizer {
         let gradients = |differentiator: &Differentiator, agent: &Agent<N>, shard| {
             gradients(agent, differentiator, shard)
         };
-        let stepped = self.module.step(agent, &mut self.team, shards, gradients, groups)?;
+        let stepped = self.module.step(agent, &mut self.communicator, shards, gradients, groups)?;
         stepped.results.into_iter().for_each(|metrics| self.losses.merge(metrics));
         self.grad_norms.add("grad_norm", stepped.grad_norm);
         self.waiting += stepped.waiting;
@@ -168,18 +168,18 @@ impl AgentOptimizer {
 
     /// Moves the continuous heads' normalisers by these labels, and by those of all the other trainers.
     pub fn adapt_heads<N: Network>(&mut self, agent: &mut Agent<N>, labels: &LabelBatch) {
-        self.team.adapt("aux.", &mut agent.aux, |heads| heads.adapt(labels));
+        self.communicator.adapt("aux.", &mut agent.aux, |heads| heads.adapt(labels));
     }
 
     /// The same for the network's normalisers of observations.
     pub fn adapt_network<N: Network>(&mut self, agent: &mut Agent<N>, observations: &Observations) {
-        self.team.adapt("network.", &mut agent.network, |network| network.adapt(observations));
+        self.communicator.adapt("network.", &mut agent.network, |network| network.adapt(observations));
     }
 
     /// These moments, pooled with those of all ranks.
     pub fn pooled(&mut self, own: Moments) -> Moments {
         let mut all = Moments::default();
-        self.team.gather(vec![own]).into_iter().for_each(|own| all.merge(own));
+        self.communicator.gather(vec![own]).into_iter().for_each(|own| all.merge(own));
         all
     }
 
@@ -192,7 +192,7 @@ impl AgentOptimizer {
         loss: &impl LossFn<N, F>,
     ) {
         let measured = GradientDiagnostics::measure(agent, &self.module.differentiator, sample, heads, loss);
-        measured.balance(&mut self.balancer, &mut self.team);
+        measured.balance(&mut self.balancer, &mut self.communicator);
     }
 
     /// The size of these heads' gradients on the network, and their cosines with that of `loss`, whose size goes under

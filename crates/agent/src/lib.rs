@@ -9,6 +9,7 @@ mod agent;
 mod algorithm;
 mod cycle;
 pub mod diagnostics;
+pub mod distributed;
 mod episodes;
 mod evaluate;
 mod loss;
@@ -19,11 +20,11 @@ mod player;
 mod reward_scale;
 mod rollout;
 mod runner;
-pub mod team;
 mod time;
 
 pub use agent::{Agent, Forward, NamedTask};
-pub use algorithm::{Algorithm, Iteration, Report, Teammate, in_pool};
+pub use algorithm::{Algorithm, Distributed, Iteration, Report, in_pool};
+pub use distributed::{Communicator, Share};
 pub use episodes::{EXPERT_LABEL, EpisodeResult, Episodes, ObservationBatch, number_of};
 pub use evaluate::{Score, evaluate, evaluate_on};
 pub use loss::{Loss, LossFn, LossMetrics};
@@ -34,7 +35,6 @@ pub use player::{Decision, Player};
 pub use reward_scale::RewardScale;
 pub use rollout::{BehaviorPolicy, Rollout, RolloutConfig, RolloutRequest, RolloutRunner};
 pub use runner::{EnvState, Outcome, Runner};
-pub use team::{Share, Team};
 pub use time::{Stopwatch, TimeSpent};
 
 #[derive(Debug, thiserror::Error)]

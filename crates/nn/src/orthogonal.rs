@@ -10,7 +10,7 @@ const POLYNOMIAL: [f32; 3] = [3.4445, -4.775, 2.0315];
 const ITERATIONS: usize = 4;
 
 /// Gives a step of the same length and the same singular vectors, whose singular values are much closer together.
-pub fn even_out(step: Matrix, precision: Precision) -> Matrix {
+pub fn orthogonalize(step: Matrix, precision: Precision) -> Matrix {
     let length = step.dot(&step).sqrt();
     if !length.is_normal() {
         return step;
@@ -50,7 +50,7 @@ fn singular_values_follow_the_polynomial_and_their_vectors_stay() {
     assert!(even.iter().all(|value| (0.6..1.3).contains(value)), "{even:?}");
     let (step, want) = (with_values(values), with_values(even).scaled(length(values) / length(even)));
     for (step, want) in [(step.transposed(), want.transposed()), (step, want)] {
-        crate::fused::testing::assert_close(&even_out(step, Precision::F32), &want, 1e-3, "the step");
+        crate::fused::testing::assert_close(&orthogonalize(step, Precision::F32), &want, 1e-3, "the step");
     }
-    assert_eq!(even_out(Matrix::zeros(2, 2), Precision::F32).values(), [0.0; 4]);
+    assert_eq!(orthogonalize(Matrix::zeros(2, 2), Precision::F32).values(), [0.0; 4]);
 }

@@ -11,11 +11,11 @@ use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::board::{Hub, News, Order};
+use super::coordinator::{Hub, News, Order};
 use super::link::{Link, Remote, Reply, Request, relay};
 use super::server::Server;
-use super::{Others, Ranks, Team};
-use crate::{Agent, Algorithm, Iteration, Report, Teammate, TimeSpent, TrainError};
+use super::{Communicator, Others, Ranks};
+use crate::{Agent, Algorithm, Distributed, Iteration, Report, TimeSpent, TrainError};
 
 const PAUSE: Duration = Duration::from_millis(1);
 
@@ -29,7 +29,7 @@ pub struct Plan {
     pub max_staleness: u64,
 }
 
-pub struct Learners<A: Teammate> {
+pub struct Learners<A: Distributed> {
     hub: Arc<Hub>,
     threads: Vec<JoinHandle<()>>,
     plan: Plan,
@@ -53,7 +53,7 @@ pub struct LearnersState {
     learners: Vec<ByteBuf>,
 }
 
-impl<A: Teammate + 'static> Learners<A> {
+impl<A: Distributed + 'static> Learners<A> {
     /// Each trainer gets a thread, and works in its pool. With `ranks`, this is rank 0 with one trainer, and the other
     /// ranks call [`learn_remotely`].
     pub fn new(trainers: Vec<(A, ThreadPool)>, ranks: Option<Arc<dyn Ranks>>, plan: Plan) -> Self {
@@ -78,16 +78,16 @@ impl<A: Teammate + 'static> Learners<A> {
         standing: Standing,
         orders: impl Iterator<Item = Order>,
     ) -> Result<(), TrainError> {
-        let mut board = self.hub.lock();
-        (board.server, board.frames, board.claimed) =
+        let mut coordinator = self.hub.lock();
+        (coordinator.server, coordinator.frames, coordinator.claimed) =
             (standing.server.clone(), standing.frames, standing.frames);
-        board.seats.iter_mut().zip(orders).for_each(|(seat, order)| seat.orders.push_back(order));
+        coordinator.seats.iter_mut().zip(orders).for_each(|(seat, order)| seat.orders.push_back(order));
         self.standing = standing;
         Ok(self.standing.server.weights().load_into(&mut self.agent)?)
     }
 }
 
-impl<A: Teammate + 'static> Algorithm for Learners<A> {
+impl<A: Distributed + 'static> Algorithm for Learners<A> {
     type Network = A::Network;
     type State = LearnersState;
 
@@ -102,14 +102,15 @@ impl<A: Teammate + 'static> Algorithm for Learners<A> {
     /// Waits for a turn's frames, and takes all that have been played by then.
     fn advance(&mut self, Iteration { diagnosed, stop, .. }: Iteration) -> Result<Report, TrainError> {
         let due = (self.frames() + 1).next_multiple_of(self.plan.frames_per_iteration).min(self.plan.budget);
-        let mut board = self.hub.lock();
-        (board.is_open, board.diagnosed) = (true, diagnosed);
-        drop(board);
-        let mut board = self.hub.wait(|board| board.frames >= due || stop.load(Relaxed))?;
-        let mut all = Report { metrics: board.server.take_metrics(), ..Report::default() };
-        (self.standing.frames, self.standing.server) = (board.frames, board.server.clone());
-        let reports: Vec<_> = board.seats.iter_mut().map(|seat| std::mem::take(&mut seat.reports)).collect();
-        drop(board);
+        let mut coordinator = self.hub.lock();
+        (coordinator.is_open, coordinator.diagnosed) = (true, diagnosed);
+        drop(coordinator);
+        let mut coordinator = self.hub.wait(|coordinator| coordinator.frames >= due || stop.load(Relaxed))?;
+        let mut all = Report { metrics: coordinator.server.take_metrics(), ..Report::default() };
+        (self.standing.frames, self.standing.server) = (coordinator.frames, coordinator.server.clone());
+        let reports: Vec<_> =
+            coordinator.seats.iter_mut().map(|seat| std::mem::take(&mut seat.reports)).collect();
+        drop(coordinator);
         let share = 1.0 / reports.len() as f64;
         for (learner, (reports, time)) in reports.into_iter().zip(&mut self.standing.times).enumerate() {
             for report in reports {
@@ -146,8 +147,9 @@ impl<A: Teammate + 'static> Algorithm for Learners<A> {
 
     fn state(&mut self) -> Result<LearnersState, TrainError> {
         self.hub.lock().seats.iter_mut().for_each(|seat| seat.orders.push_back(Order::Save));
-        let mut board = self.hub.wait(|board| board.seats.iter().all(|seat| seat.saved.is_some()))?;
-        let learners = board.seats.iter_mut().filter_map(|seat| seat.saved.take()).collect();
+        let mut coordinator =
+            self.hub.wait(|coordinator| coordinator.seats.iter().all(|seat| seat.saved.is_some()))?;
+        let learners = coordinator.seats.iter_mut().filter_map(|seat| seat.saved.take()).collect();
         Ok(LearnersState { standing: self.standing.clone(), learners })
     }
 
@@ -157,7 +159,7 @@ impl<A: Teammate + 'static> Algorithm for Learners<A> {
     }
 }
 
-impl<A: Teammate> Drop for Learners<A> {
+impl<A: Distributed> Drop for Learners<A> {
     fn drop(&mut self) {
         self.hub.lock().has_ended = true;
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
@@ -165,15 +167,15 @@ impl<A: Teammate> Drop for Learners<A> {
 }
 
 /// On a rank other than 0, learns until the run ends. A failure is reported by rank 0.
-pub fn learn_remotely(trainer: impl Teammate, ranks: Arc<dyn Ranks>) {
+pub fn learn_remotely(trainer: impl Distributed, ranks: Arc<dyn Ranks>) {
     learn(trainer, ranks.rank(), Arc::new(Remote(ranks)));
 }
 
-fn learn(mut trainer: impl Teammate, learner: usize, link: Arc<dyn Link>) {
-    *trainer.team() = Team::with(Others::Server(link, Default::default()));
+fn learn(mut trainer: impl Distributed, learner: usize, link: Arc<dyn Link>) {
+    *trainer.communicator() = Communicator::with(Others::Server(link, Default::default()));
     let (mut news, frames) = (News::None, trainer.frames_per_iteration());
     loop {
-        let Reply::Order(order) = trainer.team().ask(Request::Next { learner, news, frames }) else {
+        let Reply::Order(order) = trainer.communicator().ask(Request::Next { learner, news, frames }) else {
             unreachable!("a reply is of its request's kind")
         };
         if let Order::End = order {
@@ -187,9 +189,9 @@ fn learn(mut trainer: impl Teammate, learner: usize, link: Arc<dyn Link>) {
     }
 }
 
-fn obey(trainer: &mut impl Teammate, order: Order) -> Result<News, TrainError> {
+fn obey(trainer: &mut impl Distributed, order: Order) -> Result<News, TrainError> {
     // It counts only before a turn: idling before the start or after the end is no waiting for the server.
-    let between = trainer.team().take_waiting();
+    let between = trainer.communicator().take_waiting();
     let misfit = |error: &dyn std::error::Error| TrainError::State(error.to_string());
     match order {
         Order::Load(weights) => trainer.load(&weights)?,
@@ -209,7 +211,7 @@ fn obey(trainer: &mut impl Teammate, order: Order) -> Result<News, TrainError> {
                 pool: None,
                 stop: &AtomicBool::new(false),
             })?;
-            trainer.team().account(&mut report, between);
+            trainer.communicator().account(&mut report, between);
             return Ok(News::Played(report, trainer.frames_per_iteration()));
         }
         Order::Wait | Order::End => std::thread::sleep(PAUSE),

@@ -38,7 +38,7 @@ pub enum News {
     Failed(String),
 }
 
-pub struct Board {
+pub struct Coordinator {
     pub server: Server,
     /// Turns are given out until this many frames are.
     pub budget: u64,
@@ -60,16 +60,16 @@ pub struct Seat {
     pub saved: Option<ByteBuf>,
 }
 
-/// The board, for threads to share. No request blocks for longer than its own work and that of those before it.
+/// The coordinator, for threads to share. No request blocks for longer than its own work and that of those before it.
 pub struct Hub {
-    board: Mutex<Board>,
+    coordinator: Mutex<Coordinator>,
     has_news: Condvar,
 }
 
 impl Hub {
     pub fn new(server: Server, learners: usize, budget: u64) -> Self {
         let seats = (0..learners).map(|_| Seat::default()).collect();
-        let board = Board {
+        let coordinator = Coordinator {
             server,
             budget,
             is_open: false,
@@ -80,54 +80,54 @@ impl Hub {
             seats,
             failure: None,
         };
-        Self { board: Mutex::new(board), has_news: Condvar::new() }
+        Self { coordinator: Mutex::new(coordinator), has_news: Condvar::new() }
     }
 
     /// A learner that panics with the lock must still be able to say so.
-    pub fn lock(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn lock(&self) -> MutexGuard<'_, Coordinator> {
+        self.coordinator.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The board once it `is_ready`, or the failure of a learner.
+    /// The coordinator once it `is_ready`, or the failure of a learner.
     pub fn wait(
         &self,
-        mut is_ready: impl FnMut(&Board) -> bool,
-    ) -> Result<MutexGuard<'_, Board>, TrainError> {
-        let mut board = self.lock();
-        while board.failure.is_none() && !is_ready(&board) {
+        mut is_ready: impl FnMut(&Coordinator) -> bool,
+    ) -> Result<MutexGuard<'_, Coordinator>, TrainError> {
+        let mut coordinator = self.lock();
+        while coordinator.failure.is_none() && !is_ready(&coordinator) {
             // A request to stop comes with no news.
-            board = self
+            coordinator = self
                 .has_news
-                .wait_timeout(board, Duration::from_millis(20))
+                .wait_timeout(coordinator, Duration::from_millis(20))
                 .unwrap_or_else(PoisonError::into_inner)
                 .0;
         }
-        board.failure.take().map_or(Ok(board), Err)
+        coordinator.failure.take().map_or(Ok(coordinator), Err)
     }
 }
 
 /// The link of a thread, which does the server's work itself.
 impl Link for Hub {
     fn call(&self, request: Request) -> (Reply, Cost) {
-        let (started, mut board) = (Instant::now(), self.lock());
+        let (started, mut coordinator) = (Instant::now(), self.lock());
         let cost = Cost { waited: started.elapsed().as_secs_f64(), bytes: None };
         let reply = match request {
             Request::Weights { network, paths, push } => {
-                Reply::Weights(board.server.exchange(network, paths, push))
+                Reply::Weights(coordinator.server.exchange(network, paths, push))
             }
-            Request::Normalizers(further) => Reply::Normalizers(board.server.pool(further)),
+            Request::Normalizers(further) => Reply::Normalizers(coordinator.server.pool(further)),
             Request::Next { learner, news, frames } => {
-                if board.hear(learner, news) {
+                if coordinator.hear(learner, news) {
                     self.has_news.notify_all();
                 }
-                Reply::Order(board.order(learner, frames))
+                Reply::Order(coordinator.order(learner, frames))
             }
         };
         (reply, cost)
     }
 }
 
-impl Board {
+impl Coordinator {
     /// Tells whether there was any news.
     fn hear(&mut self, learner: usize, news: News) -> bool {
         match news {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use auxrl_agent::{
-    Agent, AgentOptimizer, Algorithm, Batch, Forward, Iteration, Loss, LossFn, LossMetrics, Minibatch,
-    OptimizerConfig, Report, Stopwatch, Team, Teammate, TimeSpent, TrainError, diagnostics, in_pool,
+    Agent, AgentOptimizer, Algorithm, Batch, Communicator, Distributed, Forward, Iteration, Loss, LossFn,
+    LossMetrics, Minibatch, OptimizerConfig, Report, Stopwatch, TimeSpent, TrainError, diagnostics, in_pool,
 };
 use auxrl_aux::Balancer;
 use auxrl_core::{Metrics, Minibatches, Position};
@@ -237,9 +237,9 @@ impl<N: Network> Algorithm for Imitation<N> {
     }
 }
 
-impl<N: Network> Teammate for Imitation<N> {
-    fn team(&mut self) -> &mut Team {
-        &mut self.optimizer.team
+impl<N: Network> Distributed for Imitation<N> {
+    fn communicator(&mut self) -> &mut Communicator {
+        &mut self.optimizer.communicator
     }
 
     fn frames_per_iteration(&self) -> u64 {

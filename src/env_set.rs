@@ -14,7 +14,7 @@ use auxrl_nn::Network;
 use serde::{Deserialize, Serialize};
 
 use crate::identity::Identity;
-use crate::source::{Hosted, PYTHON, Reading};
+use crate::source::{ExternalEnv, PYTHON, Reading};
 use crate::{Config, Layer};
 
 /// The environments that each thread plays side by side when scoring.
@@ -26,10 +26,10 @@ struct Task<'a> {
 }
 
 #[derive(Default)]
-pub struct Tasks<'a> {
-    /// Empty where they are hosted.
-    tasks: Vec<Task<'a>>,
-    pub hosted: Option<Hosted>,
+pub struct EnvSet<'a> {
+    /// Empty where they are external.
+    env_set: Vec<Task<'a>>,
+    pub external: Option<ExternalEnv>,
     /// Whether every environment takes the actions of the others, as Minigrid's levels do.
     pub share_actions: bool,
     /// Further levels that the policy is trained on, and so must be able to play.
@@ -59,22 +59,22 @@ impl Scores {
     }
 }
 
-impl<'a> Tasks<'a> {
+impl<'a> EnvSet<'a> {
     pub fn own<E: Env + 'static>(name: &str, make: impl Fn() -> E + Sync + 'a) -> Self {
         Self {
-            tasks: vec![Task { name: name.into(), make: Box::new(move || Box::new(make())) }],
+            env_set: vec![Task { name: name.into(), make: Box::new(move || Box::new(make())) }],
             ..Self::default()
         }
     }
 
-    pub fn hosted(hosted: Hosted) -> Self {
-        Self { hosted: Some(hosted), ..Self::default() }
+    pub fn external(external: ExternalEnv) -> Self {
+        Self { external: Some(external), ..Self::default() }
     }
 
     /// Built-in levels, separated by commas, or one control task or Gymnasium environment.
     pub fn levels(ids: &str) -> Result<Self> {
-        if let Some(hosted) = Hosted::gym(ids)? {
-            return Ok(Self::hosted(hosted));
+        if let Some(external) = ExternalEnv::gym(ids)? {
+            return Ok(Self::external(external));
         }
         ensure!(
             !ids.starts_with(PYTHON),
@@ -87,28 +87,28 @@ impl<'a> Tasks<'a> {
             name: level.id.into(),
             make: Box::new(move || Box::new(GridEnv::new(level))),
         };
-        let tasks: Vec<Task> = find_levels(ids)?.into_iter().map(task).collect();
-        ensure!(!tasks.is_empty(), "name a level with `--env`; `auxrl envs` lists them");
-        Ok(Self { tasks, share_actions: true, ..Self::default() })
+        let env_set: Vec<Task> = find_levels(ids)?.into_iter().map(task).collect();
+        ensure!(!env_set.is_empty(), "name a level with `--env`; `auxrl envs` lists them");
+        Ok(Self { env_set, share_actions: true, ..Self::default() })
     }
 
-    /// The same environments, of which hosted ones are read in this way and fail once `stop` is set.
-    pub fn read_as(&self, reading: &Reading, stop: &Arc<AtomicBool>) -> Result<Tasks<'_>> {
-        let tasks =
-            self.tasks.iter().map(|task| Task { name: task.name.clone(), make: Box::new(&*task.make) });
-        Ok(Tasks {
-            tasks: tasks.collect(),
-            hosted: self.hosted.as_ref().map(|hosted| hosted.read_as(reading, stop)).transpose()?,
+    /// The same environments, of which external ones are read in this way and fail once `stop` is set.
+    pub fn read_as(&self, reading: &Reading, stop: &Arc<AtomicBool>) -> Result<EnvSet<'_>> {
+        let env_set =
+            self.env_set.iter().map(|task| Task { name: task.name.clone(), make: Box::new(&*task.make) });
+        Ok(EnvSet {
+            env_set: env_set.collect(),
+            external: self.external.as_ref().map(|external| external.read_as(reading, stop)).transpose()?,
             share_actions: self.share_actions,
             is_control: self.is_control,
-            ..Tasks::default()
+            ..EnvSet::default()
         })
     }
 
     /// Empty for built-in environments, whose names say all.
     pub fn identity(&self) -> Result<Identity> {
-        Ok(match &self.hosted {
-            Some(hosted) => hosted.source.identity(),
+        Ok(match &self.external {
+            Some(external) => external.source.identity(),
             None if self.share_actions || self.is_control => Identity::default(),
             None => self.spec().map(|_| Identity::of_env(&mut *self.make(0)))?,
         })
@@ -116,8 +116,8 @@ impl<'a> Tasks<'a> {
 
     /// The settings that suit them, where those differ from the grid levels'.
     pub fn defaults(&self) -> Result<Layer> {
-        match &self.hosted {
-            Some(hosted) => hosted.source.defaults(),
+        match &self.external {
+            Some(external) => external.source.defaults(),
             None if self.is_control => {
                 let frames = self.spec()?.frames.to_string();
                 Ok(Layer::of(&[("preset", "gymnasium"), ("frames", &frames), ("eval_episodes", "100")]))
@@ -127,7 +127,7 @@ impl<'a> Tasks<'a> {
     }
 
     pub fn count(&self) -> usize {
-        self.tasks.len().max(1)
+        self.env_set.len().max(1)
     }
 
     /// The names, separated by commas.
@@ -137,11 +137,13 @@ impl<'a> Tasks<'a> {
 
     /// Environments take the tasks in turn, so each task gets an equal share of the frames.
     fn of_env(&self, number: usize) -> &Task<'a> {
-        &self.tasks[number % self.tasks.len()]
+        &self.env_set[number % self.env_set.len()]
     }
 
     pub fn name(&self, env: usize) -> String {
-        self.hosted.as_ref().map_or_else(|| self.of_env(env).name.clone(), |hosted| hosted.source.name())
+        self.external
+            .as_ref()
+            .map_or_else(|| self.of_env(env).name.clone(), |external| external.source.name())
     }
 
     pub fn make(&self, env: usize) -> Box<dyn Env> {
@@ -151,12 +153,13 @@ impl<'a> Tasks<'a> {
     /// One of each, the mixed levels included.
     fn one_of_each(&self) -> Vec<Box<dyn Env>> {
         let mixed = self.mixed.iter().map(|level| Box::new(GridEnv::new(level)) as Box<dyn Env>);
-        self.tasks.iter().map(|task| (task.make)()).chain(mixed).collect()
+        self.env_set.iter().map(|task| (task.make)()).chain(mixed).collect()
     }
 
     /// Every action and label that any of them has, and the sum of the budgets of those that are not mixed in.
     pub fn spec(&self) -> Result<EnvSpec> {
-        let mut all = self.hosted.as_ref().map_or_else(|| self.make(0).spec(), |hosted| hosted.source.spec());
+        let mut all =
+            self.external.as_ref().map_or_else(|| self.make(0).spec(), |external| external.source.spec());
         all.check().map_err(|problem| anyhow!("{} {problem}", self.name(0)))?;
         for (place, spec) in self.one_of_each().iter().map(|env| env.spec()).enumerate().skip(1) {
             let new: Vec<_> = spec.labels.into_iter().filter(|label| !all.labels.contains(label)).collect();
@@ -169,7 +172,7 @@ impl<'a> Tasks<'a> {
     }
 
     pub fn heads(&self, aux: &str) -> Result<HeadSpecs> {
-        let heads = if self.hosted.is_some() {
+        let heads = if self.external.is_some() {
             aux.parse()
         } else {
             HeadSpecs::for_labels(aux, &self.spec()?.labels)
@@ -190,7 +193,7 @@ impl<'a> Tasks<'a> {
                 None
             }
         };
-        self.hosted.is_none()
+        self.external.is_none()
             && mission(0).is_some_and(|first| {
                 (1..100 * count).all(|episode| mission(episode).as_ref() == Some(&first))
             })
@@ -204,13 +207,13 @@ impl<'a> Tasks<'a> {
         config: &Config,
         stop: &AtomicBool,
     ) -> Result<Scores> {
-        if let Some(hosted) = &self.hosted {
-            return Ok(Scores([(self.name(0), hosted.score(agent, seeds, config)?)].into()));
+        if let Some(external) = &self.external {
+            return Ok(Scores([(self.name(0), external.score(agent, seeds, config)?)].into()));
         }
         let seeds = seeds.take_while(|_| !stop.load(Relaxed));
         let score =
             |task: &Task| Ok((task.name.clone(), evaluate(agent, &task.make, seeds.clone(), SCORING_ENVS)?));
-        let scores = self.tasks.iter().map(score).collect::<Result<_>>()?;
+        let scores = self.env_set.iter().map(score).collect::<Result<_>>()?;
         ensure!(!stop.load(Relaxed), TrainError::Stopped);
         Ok(Scores(scores))
     }

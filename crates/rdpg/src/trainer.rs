@@ -1,8 +1,9 @@
 use std::ops::Range;
 
 use auxrl_agent::{
-    Agent, Algorithm, Batch, EnvState, Forward, Iteration, LossFn, Report, RewardScale, RolloutConfig,
-    RolloutRequest, RolloutRunner, Runner, Stopwatch, Team, Teammate, TrainError, diagnostics, in_pool,
+    Agent, Algorithm, Batch, Communicator, Distributed, EnvState, Forward, Iteration, LossFn, Report,
+    RewardScale, RolloutConfig, RolloutRequest, RolloutRunner, Runner, Stopwatch, TrainError, diagnostics,
+    in_pool,
 };
 use auxrl_aux::Balancer;
 use auxrl_core::{ActionKind, Metrics, VecEnv, seeds};
@@ -108,12 +109,14 @@ impl<N: Network> Rdpg<N> {
                 &rollout.outcomes,
                 self.config.steps,
                 self.config.discount,
-                &mut optimizer.team,
+                &mut optimizer.communicator,
             );
         }
         optimizer.adapt_heads(&mut networks.actor, &rollout.labels);
         optimizer.adapt_network(&mut networks.actor, &rollout.observations);
-        optimizer.team.adapt(CRITIC, &mut networks.critic, |critic| critic.adapt(&rollout.observations));
+        optimizer
+            .communicator
+            .adapt(CRITIC, &mut networks.critic, |critic| critic.adapt(&rollout.observations));
         // The target networks take the normalisers, and nothing else.
         targets.polyak_update(networks, 0.0);
     }
@@ -143,7 +146,7 @@ impl<N: Network> Rdpg<N> {
         });
         let Learner { networks, actor_optimizer, .. } = &mut self.learner;
         actor_optimizer.schedule(&mut networks.actor, progress)?;
-        actor_optimizer.team.pull(CRITIC, &mut networks.critic)?;
+        actor_optimizer.communicator.pull(CRITIC, &mut networks.critic)?;
         let learning_rate = config.optimizer.rate(progress);
         let reward_scale = self.reward_scale.scale();
         // The first environment's number tells trainers apart.
@@ -230,9 +233,9 @@ impl<N: Network> Algorithm for Rdpg<N> {
             targets: targets.weights(),
             optimizers: [&actor_optimizer.module, critic_optimizer].map(|optimizer| optimizer.adam().clone()),
             balancer: actor_optimizer.balancer.clone(),
-            reward_scale: self.reward_scale.gathered(&mut actor_optimizer.team),
-            envs: actor_optimizer.team.gather(self.runner.states()),
-            replay: actor_optimizer.team.gather(self.replay.tracks.clone()),
+            reward_scale: self.reward_scale.gathered(&mut actor_optimizer.communicator),
+            envs: actor_optimizer.communicator.gather(self.runner.states()),
+            replay: actor_optimizer.communicator.gather(self.replay.tracks.clone()),
         })
     }
 
@@ -252,9 +255,9 @@ impl<N: Network> Algorithm for Rdpg<N> {
     }
 }
 
-impl<N: Network> Teammate for Rdpg<N> {
-    fn team(&mut self) -> &mut Team {
-        &mut self.learner.actor_optimizer.team
+impl<N: Network> Distributed for Rdpg<N> {
+    fn communicator(&mut self) -> &mut Communicator {
+        &mut self.learner.actor_optimizer.communicator
     }
 
     fn frames_per_iteration(&self) -> u64 {
