@@ -15,7 +15,7 @@ pub struct SequenceBatch {
     pub last_actions: Vec<Option<u32>>,
     /// As in [`Sequences::repeats`].
     pub repeats: Vec<u8>,
-    /// The network's, before each sequence.
+    /// The network's hidden state before each sequence.
     pub hidden_state: Matrix,
     /// The action taken on each frame: the number of each choice, or its continuous values.
     pub actions: Vec<f32>,
@@ -45,7 +45,7 @@ impl SequenceBatch {
         self.last_actions.len()
     }
 
-    /// How many sequences it has.
+    /// The number of sequences.
     pub fn count(&self) -> usize {
         self.rows() / self.steps
     }
@@ -77,7 +77,7 @@ impl SequenceBatch {
         })
     }
 
-    /// The same for a loss in burn's operations, which has a row for each frame. A row's numbers are summed.
+    /// [`SequenceBatch::mean`] for a loss in burn's operations, which has a row for each frame. A row's numbers are summed.
     pub fn mean_of(&self, losses: Tensor<2>) -> Tensor<1> {
         let weights =
             self.column(&losses.device(), |row| f32::from(self.is_learnt[row]) * self.frame_weight());
@@ -92,7 +92,7 @@ impl SequenceBatch {
         sequences.iter().flat_map(|sequence| sequence * self.steps..(sequence + 1) * self.steps).collect()
     }
 
-    /// Those of a minibatch of these sequences.
+    /// The [`Totals`] of a minibatch of these sequences.
     pub fn totals(&self, sequences: &[usize]) -> Totals {
         let rows = self.rows_of(sequences);
         let learnt = rows.iter().filter(|&&row| self.is_learnt[row]).count();

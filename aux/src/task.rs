@@ -1,4 +1,4 @@
-//! What any auxiliary task is to an algorithm.
+//! The trait that every auxiliary task implements.
 
 use std::any::Any;
 
@@ -17,7 +17,7 @@ pub trait AuxTask: Part {
 }
 
 pub struct TaskLoss {
-    /// With its weight. That of a shard is its part of the minibatch's loss.
+    /// The weighted loss. A shard gives its part of the minibatch's loss, and the parts are summed.
     pub loss: Tensor<1>,
     pub metrics: Box<dyn TaskMetrics>,
 }
@@ -27,7 +27,7 @@ pub trait TaskMetrics: Any + Send + Sync {
     /// `other` is from the same task.
     fn merge(&mut self, other: &dyn Any);
 
-    /// By tag. Those of a task of your own belong under `group`.
+    /// The pooled metrics, by tag. Start the tags of a task of your own with `group`.
     fn finish(&mut self, group: &str) -> Metrics;
 }
 

@@ -27,13 +27,13 @@ pub fn estimate(rollout: &mut Rollout, reward_scale: f32, config: &PpoConfig) {
     }
 }
 
-/// Those of the advantages that are learnt from.
+/// The mean and variance of the advantages, over the frames that are learnt from.
 pub fn moments(rollout: &Rollout) -> Moments {
     let learnt = rollout.frames.iter().zip(&rollout.is_learnt).filter(|(_, is_learnt)| **is_learnt);
     Moments::of(learnt.map(|(frame, _)| frame.advantage))
 }
 
-/// Takes off the mean, and divides by the standard deviation plus the `floor`.
+/// Subtracts the mean, and divides by the standard deviation plus the `floor`.
 pub fn normalize(rollout: &mut Rollout, moments: Moments, floor: f32) {
     let scale = (moments.deviation() as f32 + floor).max(1e-8);
     rollout

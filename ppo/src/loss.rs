@@ -10,7 +10,7 @@ use burn::tensor::Tensor;
 
 use crate::Frame;
 
-/// The ratio of two narrow densities could overflow.
+/// Bounds the probability ratio, which could overflow where a Gaussian's standard deviation is small.
 const MAX_LOG_RATIO: f32 = 20.0;
 
 /// What a loss is computed from, for one shard of a minibatch.

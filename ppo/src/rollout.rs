@@ -4,19 +4,19 @@ use auxrl_agent::{Agent, BehaviorPolicy, Episodes, Forward, Runner, TrainError};
 use auxrl_core::seeds::Stream;
 use auxrl_nn::{Matrix, Network};
 
-/// It bootstraps from values.
+/// PPO's rollout, which bootstraps from value estimates.
 pub type Rollout = auxrl_agent::Rollout<Frame, f32>;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Frame {
-    /// Of the policy that acted.
+    /// The action's log-probability under the behaviour policy.
     pub log_prob: f32,
     pub value: f32,
-    /// By GAE, and then normalised over the rollout.
+    /// The GAE advantage, normalised over the rollout.
     pub advantage: f32,
     /// The λ-return.
     pub value_target: f32,
-    /// Where the policy imitates an expert.
+    /// The expert's action, in runs where the policy imitates one.
     pub expert_action: Option<u32>,
 }
 

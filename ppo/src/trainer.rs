@@ -26,7 +26,7 @@ pub struct Ppo<N: Network> {
     optimizer: AgentOptimizer,
     runner: RolloutRunner,
     reward_scale: RewardScale,
-    /// That of the latest rollout's advantages, before they were normalised.
+    /// The standard deviation of the latest rollout's advantages, before normalisation.
     advantage_std: f32,
     updates: u64,
     time: TimeSpent,

@@ -118,17 +118,17 @@ pub fn bootstrap<const N: usize>(
     Estimate { value: statistic(samples), low: quantile(&values, 0.025), high: quantile(&values, 0.975) }
 }
 
-/// The ways to deal each level's runs between two arms anew. Each is a sum that rises with the difference in means.
+/// The permutations of each level's runs between two arms. Each is a sum that rises with the difference in means.
 struct Deals {
     sums: Vec<f64>,
-    /// That of the arms as they are, which is among the others.
+    /// The observed statistic, which is among the permuted ones.
     observed: f64,
     /// Sums that are closer than this differ only by rounding.
     tie: f64,
 }
 
 impl Deals {
-    /// The deals depend only on how many runs there are.
+    /// The permutations depend only on how many runs there are.
     fn of(arm: &Strata, baseline: &Strata) -> Self {
         // On a level, the difference is a constant plus the sum of the arm's values times this scale.
         let scaled = |(arm, baseline): (&Vec<f64>, &Vec<f64>)| {

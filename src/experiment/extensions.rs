@@ -23,7 +23,7 @@ pub struct PartContext<'a> {
     pub spec: &'a EnvSpec,
     /// The numbers in a row of the network's features. It is 0 for the parts of the network itself.
     pub features: usize,
-    /// Build the part there. burn's random generator has been seeded from the run's seed.
+    /// The device to build the part on. burn's random generator has been seeded from the run's seed.
     pub device: Device,
 }
 
@@ -41,7 +41,7 @@ pub struct Extensions {
     distribution: Option<Maker<dyn ActionDistribution>>,
     value_head: Option<Maker<dyn ValueHead>>,
     tasks: Vec<Maker<dyn AuxTask>>,
-    /// With its name.
+    /// The name of the user's loss, and the loss.
     pub ppo_loss: Option<(String, PpoLoss)>,
     /// Whether [`Experiment::with_network`] has replaced the standard network.
     has_own_network: bool,
@@ -203,13 +203,13 @@ impl Extensions {
 impl<T: Part + ?Sized> Maker<T> {
     /// The run's seed decides the part's weights, even if it draws them from burn's generator.
     fn build(&self, context: &PartContext, role: &str) -> Plugged<T> {
-        /// That generator is shared by the whole process.
+        /// burn's generator is shared by the whole process.
         static GENERATOR: Mutex<()> = Mutex::new(());
         let _turn = GENERATOR.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         context
             .device
             .seed(seeds::stream(context.config.seed, &format!("{role} {}", self.name), &[]).next_u64());
-        // burn draws a parameter when it is first read, which this does.
+        // burn draws a parameter when it is first read. `valid` reads them all while the lock is held.
         Plugged((self.make)(context)).valid()
     }
 }

@@ -9,7 +9,7 @@ use burn::tensor::{Device, Tensor};
 
 use crate::TrainError;
 
-/// The first standard deviation of continuous actions.
+/// The initial standard deviation of continuous actions.
 const FIRST_STD: f32 = 0.6;
 
 /// A network, with the policy, the value and the auxiliary tasks on its features.
@@ -45,7 +45,7 @@ pub struct NamedTask {
 pub struct Forward {
     pub features: Tensor<2>,
     pub actor_critic: Tensor<2>,
-    /// After each sequence.
+    /// The hidden state after each sequence.
     pub hidden_state: Tensor<2>,
 }
 

@@ -1,4 +1,4 @@
-//! Gradient diagnostics: how large each head's gradient on the network is, and whether it points the way of the main loss's.
+//! Gradient diagnostics: the norm of each head's gradient on the network, and its cosine with the main loss's gradient.
 
 use std::ops::Range;
 
@@ -31,7 +31,7 @@ pub fn attached(specs: &HeadSpecs, heads: Range<usize>) -> Option<Vec<usize>> {
 }
 
 impl GradientDiagnostics {
-    /// It changes nothing.
+    /// Computes the gradients on `sample`, without an optimiser step.
     pub fn measure<N: Network, F: Sync>(
         agent: &Agent<N>,
         differentiator: &Differentiator,

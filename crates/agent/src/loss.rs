@@ -10,9 +10,9 @@ use crate::{Agent, Batch, Forward};
 /// An algorithm's loss on one shard of a minibatch.
 #[derive(Default)]
 pub struct Loss {
-    /// They are summed.
+    /// The loss is the sum of these terms.
     pub terms: Vec<Tensor<1>>,
-    /// They are logged under the algorithm's name.
+    /// These metrics are logged under the algorithm's name.
     pub metrics: Means,
 }
 
@@ -51,7 +51,7 @@ impl LossMetrics {
         self.tasks.iter_mut().zip(other.tasks).for_each(|((_, own), (_, other))| own.merge(&*other));
     }
 
-    /// The algorithm's go under `group`.
+    /// The algorithm's metrics go under `group`.
     pub fn finish(self, group: &str) -> Metrics {
         let mut metrics = self.own.metrics(group);
         self.tasks.into_iter().for_each(|(group, mut task)| metrics.extend(task.finish(&group)));

@@ -19,11 +19,11 @@ pub struct ModuleOptimizer {
     max_grad_norm: f32,
 }
 
-/// What came of a step.
+/// The results of an optimiser step.
 pub struct Stepped<R> {
     /// For each shard.
     pub results: Vec<R>,
-    /// Before clipping.
+    /// The gradient's global norm, before clipping.
     pub grad_norm: f32,
     /// The seconds that a thread spent waiting for the others.
     pub waiting: f64,
@@ -171,7 +171,7 @@ impl AgentOptimizer {
         self.communicator.adapt("aux.", &mut agent.aux, |heads| heads.adapt(labels));
     }
 
-    /// The same for the network's normalisers of observations.
+    /// Updates the network's observation normalisers, over all the trainers.
     pub fn adapt_network<N: Network>(&mut self, agent: &mut Agent<N>, observations: &Observations) {
         self.communicator.adapt("network.", &mut agent.network, |network| network.adapt(observations));
     }

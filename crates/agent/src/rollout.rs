@@ -15,9 +15,9 @@ use crate::{
 
 /// How an algorithm acts while it collects, and what it keeps.
 pub trait BehaviorPolicy: Sync {
-    /// What it keeps of each frame.
+    /// The algorithm's data for each frame, such as a log-probability.
     type Frame: Copy + Default + Send;
-    /// What it keeps of an observation that a sequence or a truncated episode ends with, to bootstrap from.
+    /// The data to bootstrap from, such as a value, for the last observation of a sequence or a truncated episode.
     type Bootstrap: Send;
 
     /// For one step: the actions of all the environments, one after another, and a frame for each.
@@ -70,10 +70,10 @@ pub struct RolloutConfig {
     pub patience: usize,
 }
 
-/// What one rollout is to be.
+/// The settings of one rollout.
 #[derive(Clone, Copy)]
 pub struct RolloutRequest {
-    /// How many have come before. It decides the random streams.
+    /// The number of earlier rollouts, which seeds the random streams.
     pub number: u64,
     /// Episodes are truncated after this many steps.
     pub episode_cap: usize,
