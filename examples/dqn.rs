@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, VecDeque};
 use auxrl::aux::{ExtraInfoCollector, HeadSpecs, Heads, LabelBatch, SupervisedLossUpdater};
 use auxrl::core::{Env, Minibatches, Observation, seeds};
 use auxrl::envs::{ControlEnv, ControlTask};
-use auxrl::nn::{Adam, Gradients, Linear, Matrix, Pace, follow, math::argmax};
+use auxrl::nn::math::argmax;
+use auxrl::nn::{Adam, Gradients, Linear, Matrix, Pace, follow};
 use burn::module::Module;
 use burn::tensor::{Device, Int, Tensor, TensorData};
 use rand::RngExt;
@@ -61,7 +62,8 @@ impl QNetwork {
     /// The network picks each next action, and the target network values it.
     fn td_loss(&self, target: &Self, values: Tensor<2>, batch: &[&Transition]) -> Tensor<1> {
         let next = || batch.iter().map(|step| step.next.unwrap_or_default());
-        let (own, theirs) = (self.valid().values(next()), target.values(next()));
+        let own = self.valid().values(next());
+        let theirs = target.values(next());
         let ahead = |row: usize| batch[row].next.map_or(0.0, |_| theirs.row(row)[argmax(own.row(row))]);
         let goals = (0..BATCH).map(|row| (1.0 - DISCOUNT) * batch[row].reward + DISCOUNT * ahead(row));
         let goals = Matrix::new(goals.collect(), BATCH, 1).into_tensor(&values.device());
@@ -95,7 +97,8 @@ fn evaluate(network: &QNetwork, mut env: ControlEnv) -> f32 {
 
 fn main() -> anyhow::Result<()> {
     let mut env = ControlEnv::new(ControlTask::find("CartPoleNoVelocity-v1").expect("it is built in"));
-    let (aux, seed) = (std::env::args().nth(1), std::env::args().nth(2).map_or(Ok(1), |seed| seed.parse())?);
+    let aux = std::env::args().nth(1);
+    let seed = std::env::args().nth(2).map_or(Ok(1), |seed| seed.parse())?;
     let specs = HeadSpecs::for_labels(aux.as_deref().unwrap_or("velocity"), &env.spec().labels)?; // +
     let mut collector = ExtraInfoCollector::new(&specs, ROLLOUT, 1); // +
     let mut updater = SupervisedLossUpdater::new(&specs); // +
@@ -103,17 +106,21 @@ fn main() -> anyhow::Result<()> {
 
     let random = &mut seeds::stream(seed, "dqn", &[]);
     let layers = [4, WIDTH].map(|inputs| Linear::new(inputs, WIDTH, 1.4, random)).into();
-    let (values, heads) = (Linear::new(WIDTH, 2, 0.1, random), Heads::new(&specs, WIDTH, seed));
+    let values = Linear::new(WIDTH, 2, 0.1, random);
+    let heads = Heads::new(&specs, WIDTH, seed);
     let mut network = QNetwork { layers, values, heads }.valid();
-    let (mut target, mut adam, mut replay) = (network.clone(), Adam::new(1e-6), VecDeque::new());
-    let (mut episodes, mut before) = (0, None);
+    let mut target = network.clone();
+    let mut adam = Adam::new(1e-6);
+    let mut replay = VecDeque::new();
+    let mut episodes = 0;
+    let mut before = None;
     env.reset(seeds::training_episode(seed, 0, 0));
 
     for frames in (ROLLOUT..=FRAMES).step_by(ROLLOUT) {
         let progress = frames as f32 / FRAMES as f32;
         for step in 0..ROLLOUT {
-            let (now, explores) =
-                (input(&env, before), random.random::<f32>() < (1.0 - 5.0 * progress).max(0.05));
+            let now = input(&env, before);
+            let explores = random.random::<f32>() < (1.0 - 5.0 * progress).max(0.05);
             let action = if explores { random.random_range(0..2) } else { network.act(now) };
             collector.record_labels(step, &labels(&env))?; // +
             let result = env.step(action);

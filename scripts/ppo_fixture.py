@@ -22,7 +22,7 @@ FIRST_OBJECT, OBJECT_GAIN = 8, 3
 # Halfway through a run, half of a boost of 0.2 is left.
 ENTROPY_BOOST, LUCK = 0.1, 0.3
 RATE_SCALES: list[tuple[str | tuple[str, ...], float]] = [
-    (("network.encoder.symbols.", "network.encoder.last_action."), 1.5),
+    (("network.encoder.symbols.", "network.encoder.extra_inputs."), 1.5),
     ("actor_critic.", 0.5),
     ("aux.", 2.0),
     ("", 1.0),
@@ -54,7 +54,7 @@ def initial_weights(core: str) -> Tensors:
         "actor_critic": (WIDTH, ACTIONS + 1),
     } | {f"aux.{name}.linear": (WIDTH, outputs) for name, (outputs, _) in HEADS.items()}
     if core != "none":
-        shapes["network.encoder.last_action.embedding"] = (ACTIONS + 1, WIDTH)
+        shapes["network.encoder.extra_inputs.embedding"] = (ACTIONS + 1, WIDTH)
         layers["network.core.gates"] = (WIDTH, GATES[core] * WIDTH)
     if core in ("gru", "lstm"):
         shapes["network.core.recurrent"] = (WIDTH, GATES[core] * WIDTH)
@@ -76,8 +76,8 @@ def encode(weights: Tensors, cells: Tensor, words: Tensor, last_actions: Tensor)
     gain = torch.where(cells >= FIRST_OBJECT, OBJECT_GAIN, 1)[..., None]
     view = linear(own, "symbols.cell", gain * F.relu(parts * (1 + scale) + shift)).flatten(-2)
     sums = linear(own, "linear", view)
-    if "last_action.embedding" in own:
-        sums = sums + own["last_action.embedding"][last_actions]
+    if "extra_inputs.embedding" in own:
+        sums = sums + own["extra_inputs.embedding"][last_actions]
     return F.relu(F.layer_norm(sums, [WIDTH], own["norm.scale"][0], own["norm.shift"][0]))
 
 

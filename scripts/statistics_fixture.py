@@ -1,4 +1,4 @@
-"""Writes tests/data/statistics.json from rliable, SciPy and statsmodels.
+"""Writes crates/study/data/statistics.json from rliable, SciPy and statsmodels.
 
 pip install rliable statsmodels 'pandas<3'
 python scripts/statistics_fixture.py
@@ -66,4 +66,6 @@ if __name__ == "__main__":
     fixture = dict(
         cases=[case(*sizes, generator) for sizes in SIZES], holm=[raw, list(multipletests(raw, method="holm")[1])]
     )
-    (Path(__file__).resolve().parent.parent / "tests/data/statistics.json").write_text(json.dumps(fixture) + "\n")
+    (Path(__file__).resolve().parent.parent / "crates/study/data/statistics.json").write_text(
+        json.dumps(fixture) + "\n"
+    )

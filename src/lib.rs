@@ -13,57 +13,33 @@
 
 #![forbid(unsafe_code)]
 
-mod agents;
 pub mod cli;
-mod cluster;
-mod compare;
-mod config;
-mod demos;
-mod device;
-mod env_assignment;
-mod env_set;
-mod experiment;
-mod files;
-mod identity;
-mod measure;
-mod memory;
-mod pool;
-mod progress;
-mod report;
-mod run;
-pub mod source;
-mod study;
-mod summary;
-mod training;
-mod validation;
 
-pub use agents::load_player;
-pub use auxrl_agent::{Loss, Score};
+pub use auxrl_aux as aux;
 pub use auxrl_aux::{AuxTask, SequenceBatch, TaskLoss};
+pub use auxrl_core as core;
 pub use auxrl_core::{
     ActionKind, Env, EnvSpec, Kind, LabelSpec, Means, Observation, ObservationSpace, Observations, Step,
     SymbolicSpace, Value, seeds,
 };
+pub use auxrl_envs as envs;
+pub use auxrl_experiment::config::{Key, PRESETS, TimeLimit, parse_count};
+pub use auxrl_experiment::envs::source;
+pub use auxrl_experiment::progress::note;
+pub use auxrl_experiment::run::holds_run;
+pub use auxrl_experiment::{
+    Algo, Config, DeviceKind, Experiment, Interrupted, Layer, Measure, PartContext, Probe, ProbedHead,
+    Recorded, Recording, Scores, Summary, load_player, write_atomically,
+};
+pub use auxrl_imitation as imitation;
+pub use auxrl_nn as nn;
 pub use auxrl_nn::distributions::ActionDistribution;
 pub use auxrl_nn::{
     CoreKind, MissionKind, Network, ObservationEncoder, Precision, RecurrentCell, Sequences, ValueHead,
 };
-pub use compare::{
-    ArmResult, CompareOptions, Comparison, Contrast, Estimate, Figures, Level as ComparedLevel, Metric,
-    RunResult, Scale, Test, Verdict, compare,
-};
-pub use config::{Algo, Config, Key, Layer, PRESETS, TimeLimit, parse_count};
-pub use device::DeviceKind;
-pub use env_set::Scores;
-pub use experiment::{Experiment, PartContext, Probe, ProbedHead, Recorded, Recording};
-pub use files::write_atomically;
-pub use measure::Measure;
-pub use progress::note;
-pub use run::holds_run;
-pub use study::{Arm, Axis, Outcome, Shard, Study};
-pub use summary::Summary;
-pub use training::Interrupted;
-pub use {
-    auxrl_agent as agent, auxrl_aux as aux, auxrl_core as core, auxrl_envs as envs,
-    auxrl_imitation as imitation, auxrl_nn as nn, auxrl_ppo as ppo, auxrl_rdpg as rdpg, burn,
-};
+pub use auxrl_ppo as ppo;
+pub use auxrl_rdpg as rdpg;
+pub use auxrl_study::*;
+pub use auxrl_train as agent;
+pub use auxrl_train::{Loss, Score};
+pub use burn;

@@ -45,13 +45,15 @@ impl LabelBatch {
     /// The batch that [`LabelBatch::flatten`] gave these rows for, or any others like them.
     pub fn from_flat(specs: &HeadSpecs, rows: usize, flat: &[f32]) -> Self {
         assert_eq!(flat.len(), rows * specs.values(), "the rows are for other heads");
-        let (mut batch, mut first) = (Self::missing(specs, rows), 0);
+        let mut batch = Self::missing(specs, rows);
+        let mut first = 0;
         for (spec, head) in specs.iter().zip(&mut batch.heads) {
             let width = spec.kind.values();
             for (row, own) in flat.chunks(specs.values()).map(|row| &row[first..][..width]).enumerate() {
                 if !own[0].is_nan() {
                     head.labels[row * width..][..width].copy_from_slice(own);
-                    (head.present[row], head.total) = (true, head.total + 1);
+                    head.total += 1;
+                    head.present[row] = true;
                 }
             }
             first += width;
@@ -174,7 +176,8 @@ impl HeadRows {
     /// Deals the labels at random among the rows that have one.
     pub fn shuffle(&mut self, width: usize, stream: &mut Stream) {
         let rows: Vec<usize> = (0..self.present.len()).filter(|&row| self.present[row]).collect();
-        let (mut sources, labels) = (rows.clone(), self.labels.clone());
+        let mut sources = rows.clone();
+        let labels = self.labels.clone();
         sources.shuffle(stream);
         for (row, source) in rows.into_iter().zip(sources) {
             self.labels[row * width..][..width].copy_from_slice(&labels[source * width..][..width]);

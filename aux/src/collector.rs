@@ -1,7 +1,6 @@
 use std::collections::BTreeSet;
 
 use auxrl_core::{Value, seeds};
-
 use serde::{Deserialize, Serialize};
 
 use crate::{HeadSpecs, LabelBatch, LabelSource, Predictions, Timing};
@@ -89,7 +88,8 @@ impl ExtraInfoCollector {
         labels: &(impl LabelSource + ?Sized),
         predictions: &Predictions,
     ) -> Result<(), CollectError> {
-        let (found, expected) = (predictions.outputs.dims(), [self.envs, self.batch.specs.outputs()]);
+        let found = predictions.outputs.dims();
+        let expected = [self.envs, self.batch.specs.outputs()];
         if found != expected {
             return Err(CollectError::Predictions { step, found, expected });
         }
@@ -151,7 +151,8 @@ impl ExtraInfoCollector {
         self.recorded.fill([false; 2]);
         let mut batch =
             std::mem::replace(&mut self.batch, LabelBatch::missing(&specs, self.steps * self.envs));
-        let ((seed, rollout), first_env) = (self.deal, self.first_env as u64);
+        let (seed, rollout) = self.deal;
+        let first_env = self.first_env as u64;
         self.deal.1 += 1;
         for (spec, head) in specs.iter().zip(&mut batch.heads) {
             if spec.shuffled {
@@ -183,15 +184,17 @@ impl ExtraInfoCollector {
                 });
             }
             for env in 0..self.envs {
-                let (row, width, value) =
-                    (env * self.steps + step, spec.kind.values(), labels.get(&spec.name, env));
+                let row = env * self.steps + step;
+                let width = spec.kind.values();
+                let value = labels.get(&spec.name, env);
                 *arrived |= value.is_some();
                 // By far the commonest case.
                 if let Some(Value::Number(number)) = value
                     && width == 1
                     && spec.kind.admits(number)
                 {
-                    (head.labels[row], head.present[row]) = (number, true);
+                    head.labels[row] = number;
+                    head.present[row] = true;
                     continue;
                 }
                 let stored = value

@@ -1,8 +1,8 @@
 use auxrl_core::{Kind, Moments, seeds};
 use auxrl_nn::math::sigmoid;
-use auxrl_nn::{Linear, Matrix, Precision, statistics};
+use auxrl_nn::{Linear, Matrix, Precision, RunningMoments};
 use burn::module::{
-    Content, Devices, Module, ModuleDisplay, ModuleDisplayDefault, ModuleMapper, ModuleVisitor, Param,
+    Content, Devices, Module, ModuleDisplay, ModuleDisplayDefault, ModuleMapper, ModuleVisitor,
 };
 use burn::tensor::{Device, Tensor};
 
@@ -17,11 +17,11 @@ pub struct Heads {
     pub coefficients: Vec<f32>,
 }
 
-#[derive(Module, Debug)]
+#[derive(Clone, Debug)]
 struct Head {
     linear: Linear,
-    /// Of a continuous head's labels so far.
-    statistics: Option<Param<Tensor<2>>>,
+    /// The moments of a continuous head's labels so far.
+    labels: Option<RunningMoments>,
 }
 
 /// The heads' raw outputs, side by side, with a row for each frame.
@@ -45,7 +45,7 @@ impl Predictions {
         Self { units: vec![Units { offset: 0.0, scale: 1.0 }; outputs.dims()[1]], outputs }
     }
 
-    /// The same for layers that predict continuous labels on an offset and a scale: for each column, those of the
+    /// [`Predictions::new`] for layers that predict continuous labels on an offset and a scale: for each column, those of the
     /// pooled [`LabelBatch::moments`] so far.
     pub fn standardized(outputs: Tensor<2>, labels: &[Moments]) -> Self {
         assert_eq!(outputs.dims()[1], labels.len(), "the moments are for other heads");
@@ -85,11 +85,11 @@ impl Heads {
     /// Heads on `features` numbers. A head's weights depend on `seed` and on itself, never on the others.
     pub fn new(specs: &HeadSpecs, features: usize, seed: u64) -> Self {
         let heads = specs.iter().map(|spec| {
-            let (outputs, stream) =
-                (spec.kind.outputs(), &mut seeds::stream(seed, &format!("head {}", spec.target_name()), &[]));
+            let outputs = spec.kind.outputs();
+            let stream = &mut seeds::stream(seed, &format!("head {}", spec.target_name()), &[]);
             Head {
                 linear: Linear::new(features, outputs, 0.1, stream),
-                statistics: matches!(spec.kind, Kind::Continuous(_)).then(|| statistics::empty(outputs)),
+                labels: matches!(spec.kind, Kind::Continuous(_)).then(|| RunningMoments::new(outputs)),
             }
         });
         Self {
@@ -130,14 +130,14 @@ impl Heads {
         Predictions { outputs, units: self.heads.iter().flat_map(Head::moments).map(Units::of).collect() }
     }
 
-    /// Moves each continuous head's offset and scale to the mean and deviation of its labels so far. Call it
+    /// Moves each continuous head's offset and scale to the mean and standard deviation of its labels so far. Call it
     /// once for each batch collected; without it, those heads work in their labels' own units.
     pub fn adapt(&mut self, batch: &LabelBatch) {
         assert_eq!(self.specs, batch.specs, "the batch is for other heads");
         for (head, rows) in self.heads.iter_mut().zip(&batch.heads) {
-            if let Some(kept) = &mut head.statistics {
+            if let Some(labels) = &mut head.labels {
                 let width = head.linear.outputs();
-                statistics::merge(kept, (0..width).map(|column| Moments::of(rows.column(column, width))));
+                labels.merge((0..width).map(|column| Moments::of(rows.column(column, width))));
             }
         }
     }
@@ -150,9 +150,9 @@ impl Heads {
 impl Head {
     /// For each output.
     fn moments(&self) -> Vec<Moments> {
-        self.statistics
+        self.labels
             .as_ref()
-            .map_or_else(|| vec![Moments::default(); self.linear.outputs()], statistics::read)
+            .map_or_else(|| vec![Moments::default(); self.linear.outputs()], RunningMoments::columns)
     }
 }
 
@@ -167,7 +167,10 @@ impl Module for Heads {
         for (spec, head) in self.specs.iter().zip(&self.heads) {
             let key = self.specs.key(spec);
             visitor.enter_module(&key, "Struct:Heads");
-            head.visit(visitor);
+            visitor.enter_module("linear", "Struct:Head");
+            head.linear.visit(visitor);
+            visitor.exit_module("linear", "Struct:Head");
+            head.labels.visit(visitor);
             visitor.exit_module(&key, "Struct:Heads");
         }
     }
@@ -176,7 +179,10 @@ impl Module for Heads {
         let heads = self.specs.iter().zip(self.heads).map(|(spec, head)| {
             let key = self.specs.key(spec);
             mapper.enter_module(&key, "Struct:Heads");
-            let head = head.map(mapper);
+            mapper.enter_module("linear", "Struct:Head");
+            let linear = head.linear.map(mapper);
+            mapper.exit_module("linear", "Struct:Head");
+            let head = Head { linear, labels: Module::map(head.labels, mapper) };
             mapper.exit_module(&key, "Struct:Heads");
             head
         });
@@ -184,34 +190,36 @@ impl Module for Heads {
     }
 
     fn collect_devices(&self, devices: Devices) -> Devices {
-        self.heads.collect_devices(devices)
+        self.heads.iter().fold(devices, |devices, head| head.linear.collect_devices(devices))
     }
 
     fn fork(self, device: &Device) -> Self {
-        self.map_heads(|head| head.fork(device))
+        self.map_heads(|Head { linear, labels }| Head { linear: linear.fork(device), labels })
     }
 
     fn to_device(self, device: &Device) -> Self {
-        self.map_heads(|head| head.to_device(device))
+        self.map_heads(|Head { linear, labels }| Head { linear: linear.to_device(device), labels })
     }
 
     fn train(self) -> Self {
-        self.map_heads(Module::train)
+        self.map_heads(|Head { linear, labels }| Head { linear: linear.train(), labels })
     }
 
     fn valid(&self) -> Self {
-        Self { specs: self.specs.clone(), heads: self.heads.valid(), coefficients: self.coefficients.clone() }
+        self.clone().map_heads(|Head { linear, labels }| Head { linear: linear.valid(), labels })
     }
 
     fn materialize(self) -> Self {
-        self.map_heads(Module::materialize)
+        self.map_heads(|Head { linear, labels }| Head { linear: linear.materialize(), labels })
     }
 }
 
 impl ModuleDisplayDefault for Heads {
     fn content(&self, content: Content) -> Option<Content> {
         let heads = self.specs.iter().zip(&self.heads);
-        heads.fold(content, |content, (spec, head)| content.add(&self.specs.key(spec), head)).optional()
+        heads
+            .fold(content, |content, (spec, head)| content.add(&self.specs.key(spec), &head.linear))
+            .optional()
     }
 }
 

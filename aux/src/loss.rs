@@ -5,7 +5,7 @@ use auxrl_nn::Softmax;
 
 use crate::batch::HeadRows;
 use crate::heads::Units;
-use crate::tally::Tally;
+use crate::metrics::HeadMetrics;
 
 /// One head's part of a minibatch.
 pub struct HeadLoss<'a> {
@@ -17,24 +17,24 @@ pub struct HeadLoss<'a> {
 }
 
 impl HeadLoss<'_> {
-    /// Sums the loss over the frames with a label, and adds those to `tally`. Writes `weight` times its gradient
+    /// Sums the loss over the frames with a label, and adds those to `metrics`. Writes `weight` times its gradient
     /// to `gradient`, which is laid out like the outputs and starts as zeros.
-    pub fn sum(&self, weight: f32, gradient: &mut [f32], tally: &mut Tally) -> f64 {
+    pub fn sum(&self, weight: f32, gradient: &mut [f32], metrics: &mut HeadMetrics) -> f64 {
         let sum = match self.kind {
-            Kind::Binary => self.binary(weight, gradient, tally),
-            Kind::Multiclass(_) => self.multiclass(weight, gradient, tally),
-            Kind::Continuous01 => self.share(weight, gradient, tally),
-            Kind::Continuous(_) => self.numbers(weight, gradient, tally),
+            Kind::Binary => self.binary(weight, gradient, metrics),
+            Kind::Multiclass(_) => self.multiclass(weight, gradient, metrics),
+            Kind::Continuous01 => self.share(weight, gradient, metrics),
+            Kind::Continuous(_) => self.numbers(weight, gradient, metrics),
         };
         // A weight of 0 must give exactly 0, even from outputs that are not finite.
         if weight == 0.0 {
             gradient.fill(0.0);
         }
-        for (column, spread) in tally.spread.iter_mut().enumerate() {
-            spread.merge(Moments::of(self.rows.column(column, self.kind.values())));
+        for (column, moments) in metrics.moments.iter_mut().enumerate() {
+            moments.merge(Moments::of(self.rows.column(column, self.kind.values())));
         }
-        tally.labels += self.labelled().count() as u64;
-        tally.loss += sum;
+        metrics.labels += self.labelled().count() as u64;
+        metrics.loss += sum;
         sum
     }
 
@@ -46,21 +46,24 @@ impl HeadLoss<'_> {
         self.rows.present.iter().enumerate().filter(|&(_, &present)| present).map(|(frame, _)| frame)
     }
 
-    fn binary(&self, weight: f32, gradient: &mut [f32], tally: &mut Tally) -> f64 {
-        let (softmax, mut sum) = (Softmax::of_binary(self.outputs), 0.0);
-        let (chances, log_normalizers) =
-            (&softmax.probabilities()[self.frames()..], softmax.log_normalizers());
+    fn binary(&self, weight: f32, gradient: &mut [f32], metrics: &mut HeadMetrics) -> f64 {
+        let softmax = Softmax::of_binary(self.outputs);
+        let mut sum = 0.0;
+        let chances = &softmax.probabilities()[self.frames()..];
+        let log_normalizers = softmax.log_normalizers();
         for frame in self.labelled() {
-            let (logit, label) = (self.outputs[frame], self.rows.labels[frame]);
+            let logit = self.outputs[frame];
+            let label = self.rows.labels[frame];
             gradient[frame] = weight * (chances[frame] - label);
-            tally.classify(usize::from(label > 0.0), usize::from(logit > 0.0));
+            metrics.classify(usize::from(label > 0.0), usize::from(logit > 0.0));
             sum += f64::from(log_normalizers[frame] - logit * label);
         }
         sum
     }
 
-    fn multiclass(&self, weight: f32, gradient: &mut [f32], tally: &mut Tally) -> f64 {
-        let (frames, mut sum) = (self.frames(), 0.0);
+    fn multiclass(&self, weight: f32, gradient: &mut [f32], metrics: &mut HeadMetrics) -> f64 {
+        let frames = self.frames();
+        let mut sum = 0.0;
         let softmax = Softmax::of(self.outputs, frames);
         let weights: Vec<f32> =
             self.rows.present.iter().map(|&present| weight * f32::from(present)).collect();
@@ -71,30 +74,34 @@ impl HeadLoss<'_> {
                 *gradient = if weight == 0.0 { 0.0 } else { weight * chance };
             }
         }
-        let (log_normalizers, modes) = (softmax.log_normalizers(), softmax.modes());
+        let log_normalizers = softmax.log_normalizers();
+        let modes = softmax.modes();
         for frame in self.labelled() {
             let class = self.rows.labels[frame] as u32 as usize;
             gradient[class * frames + frame] -= weight;
-            tally.classify(class, modes[frame] as u32 as usize);
+            metrics.classify(class, modes[frame] as u32 as usize);
             sum += f64::from(log_normalizers[frame] - self.outputs[class * frames + frame]);
         }
         sum
     }
 
-    fn share(&self, weight: f32, gradient: &mut [f32], tally: &mut Tally) -> f64 {
-        let (softmax, mut sum) = (Softmax::of_binary(self.outputs), 0.0);
+    fn share(&self, weight: f32, gradient: &mut [f32], metrics: &mut HeadMetrics) -> f64 {
+        let softmax = Softmax::of_binary(self.outputs);
+        let mut sum = 0.0;
         let (rests, shares) = softmax.probabilities().split_at(self.frames());
         for frame in self.labelled() {
             let error = shares[frame] - self.rows.labels[frame];
             gradient[frame] = weight * 2.0 * error * shares[frame] * rests[frame];
             sum += f64::from(error * error);
         }
-        tally.squared_error += sum;
+        metrics.squared_error += sum;
         sum
     }
 
-    fn numbers(&self, weight: f32, gradient: &mut [f32], tally: &mut Tally) -> f64 {
-        let (frames, width, mut sum) = (self.frames(), self.units.len(), 0.0);
+    fn numbers(&self, weight: f32, gradient: &mut [f32], metrics: &mut HeadMetrics) -> f64 {
+        let frames = self.frames();
+        let width = self.units.len();
+        let mut sum = 0.0;
         for (column, units) in self.units.iter().enumerate() {
             let mut squares = 0.0;
             for frame in self.labelled() {
@@ -103,7 +110,7 @@ impl HeadLoss<'_> {
                 gradient[column * frames + frame] = weight * 2.0 * error / width as f32;
                 squares += f64::from(error).powi(2) / width as f64;
             }
-            tally.squared_error += squares * f64::from(units.scale).powi(2);
+            metrics.squared_error += squares * f64::from(units.scale).powi(2);
             sum += squares;
         }
         sum

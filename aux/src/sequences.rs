@@ -3,6 +3,7 @@
 use auxrl_core::Observations;
 use auxrl_nn::{Dual, Matrix, Sequences, sum_over_frames};
 use burn::tensor::{Device, Tensor};
+use serde::{Deserialize, Serialize};
 
 use crate::LabelBatch;
 
@@ -28,8 +29,21 @@ pub struct SequenceBatch {
     pub learnt_in_minibatch: usize,
 }
 
-/// What the losses of a minibatch are means over: the frames that are learnt from, and then each head's labels.
-pub type Totals = Vec<usize>;
+/// What the losses of a minibatch are means over.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Totals {
+    /// The frames that are learnt from.
+    pub frames: usize,
+    /// For each head, the labels that are present.
+    pub labels: Vec<usize>,
+}
+
+impl Totals {
+    pub fn plus(self, other: Self) -> Self {
+        let labels = self.labels.iter().zip(other.labels).map(|(own, other)| own + other);
+        Self { frames: self.frames + other.frames, labels: labels.collect() }
+    }
+}
 
 impl SequenceBatch {
     pub fn sequences(&self) -> Sequences<'_> {
@@ -95,8 +109,8 @@ impl SequenceBatch {
     /// The [`Totals`] of a minibatch of these sequences.
     pub fn totals(&self, sequences: &[usize]) -> Totals {
         let rows = self.rows_of(sequences);
-        let learnt = rows.iter().filter(|&&row| self.is_learnt[row]).count();
-        [learnt].into_iter().chain(self.labels.counts(&rows)).collect()
+        let frames = rows.iter().filter(|&&row| self.is_learnt[row]).count();
+        Totals { frames, labels: self.labels.counts(&rows).collect() }
     }
 
     /// These sequences, as a shard of a minibatch with these `totals`.
@@ -110,8 +124,8 @@ impl SequenceBatch {
             actions: self.gather(&self.actions, sequences),
             rewards: self.gather(&self.rewards, sequences),
             is_learnt: self.gather(&self.is_learnt, sequences),
-            labels: self.labels.select(&self.rows_of(sequences)).within(&totals[1..]),
-            learnt_in_minibatch: totals[0],
+            labels: self.labels.select(&self.rows_of(sequences)).within(&totals.labels),
+            learnt_in_minibatch: totals.frames,
         }
     }
 

@@ -12,7 +12,7 @@ use crate::Weight;
 /// Which label a prediction from the observation acted on is held to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Timing {
-    /// That observation's.
+    /// The label of that observation.
     Now,
     /// The following observation's: at an episode's end its last, never the next episode's first.
     Next,
@@ -29,9 +29,9 @@ pub struct HeadSpec {
     pub weight: Weight,
     /// It learns from the features, but sends no gradient back into them.
     pub detached: bool,
-    /// Its labels are dealt at random among the frames of each rollout.
+    /// The head's labels are dealt at random among the frames of each rollout.
     pub shuffled: bool,
-    /// Its key may stay away for any time, and is not then taken for a misspelling.
+    /// The label's key may stay away for any time, and is not then taken for a misspelling.
     pub rare: bool,
 }
 
@@ -75,9 +75,24 @@ pub fn find_label<'a>(name: &str, declared: &'a [LabelSpec]) -> Result<&'a Label
     })
 }
 
-impl HeadSpec {
-    /// Reads one head. Where labels are `declared`, it must be one of them.
-    fn parse(text: &str, declared: Option<&[LabelSpec]>) -> Result<Self, SpecError> {
+/// One head as it was typed, before any environment has been asked about its label.
+struct Notation<'a> {
+    name: &'a str,
+    kind: Option<Kind>,
+    next: bool,
+    detached: bool,
+    shuffled: bool,
+    rare: bool,
+    weight: Weight,
+}
+
+impl<'a> Notation<'a> {
+    /// Reads heads separated by commas.
+    fn parse_all(text: &'a str) -> impl Iterator<Item = Result<Self, SpecError>> {
+        text.split(',').filter(|head| !head.trim().is_empty()).map(Self::parse)
+    }
+
+    fn parse(text: &'a str) -> Result<Self, SpecError> {
         fn split(text: &str, mark: char) -> (&str, Option<&str>) {
             text.split_once(mark)
                 .map_or((text.trim(), None), |(before, after)| (before.trim(), Some(after.trim())))
@@ -97,13 +112,46 @@ impl HeadSpec {
             Weight::parse(value)
                 .ok_or_else(|| SpecError::Coefficient { name: name.into(), value: value.into() })
         })?;
+        Ok(Self { name, kind, next, detached, shuffled, rare, weight })
+    }
+
+    /// Without what changes no result, or only repeats a `declared` label.
+    fn canonical(&self, declared: &[LabelSpec]) -> String {
+        let label = find_label(self.name, declared).ok();
+        let mut text = label.map_or(self.name, |label| &label.name).to_owned();
+        text.extend(
+            self.kind
+                .filter(|&kind| label.is_none_or(|label| label.kind != kind))
+                .map(|kind| format!(":{kind}")),
+        );
+        let marks = [(self.next, "@next"), (self.detached, "@detached"), (self.shuffled, "@shuffled")];
+        text.extend(marks.into_iter().filter_map(|(has, mark)| has.then_some(mark)));
+        text.extend((self.weight != 1.0.into()).then(|| format!("={}", self.weight)));
+        text
+    }
+}
+
+/// One text for all the ways to type these heads, in an environment with these labels.
+pub fn canonical_heads(text: &str, declared: &[LabelSpec]) -> Result<String, SpecError> {
+    let mut heads: Vec<String> = Notation::parse_all(text)
+        .map(|head| Ok(head?.canonical(declared)))
+        .collect::<Result<_, SpecError>>()?;
+    heads.sort();
+    Ok(heads.join(","))
+}
+
+impl HeadSpec {
+    /// Where labels are `declared`, the head's must be one of them.
+    fn resolve(notation: Notation, declared: Option<&[LabelSpec]>) -> Result<Self, SpecError> {
+        let Notation { name, kind, next, detached, shuffled, rare, weight } = notation;
         let timing = if next { Timing::Next } else { Timing::Now };
         let Some(declared) = declared else {
             let kind = kind.ok_or_else(|| SpecError::NoKind(name.into()))?;
             return Ok(Self { name: name.into(), kind, timing, weight, detached, shuffled, rare });
         };
         let label = find_label(name, declared)?;
-        let (name, kind) = (label.name.clone(), kind.unwrap_or(label.kind));
+        let name = label.name.clone();
+        let kind = kind.unwrap_or(label.kind);
         match (label.outcome, timing) {
             _ if !kind.covers(label.kind) => {
                 Err(SpecError::WrongKind { name, declared: label.kind, asked: kind })
@@ -159,8 +207,11 @@ impl HeadSpecs {
     }
 
     fn parse(text: &str, declared: Option<&[LabelSpec]>) -> Result<Self, SpecError> {
-        let heads = text.split(',').filter(|head| !head.trim().is_empty());
-        Self::new(heads.map(|head| HeadSpec::parse(head, declared)).collect::<Result<_, _>>()?)
+        Self::new(
+            Notation::parse_all(text)
+                .map(|head| HeadSpec::resolve(head?, declared))
+                .collect::<Result<_, _>>()?,
+        )
     }
 
     /// The numbers that all the heads put out for one frame.
@@ -206,4 +257,16 @@ impl FromStr for HeadSpecs {
     fn from_str(text: &str) -> Result<Self, SpecError> {
         Self::parse(text, None)
     }
+}
+
+#[test]
+fn all_the_ways_to_type_heads_have_one_canonical_text() {
+    let declared =
+        [LabelSpec { name: "seen".into(), kind: Kind::Binary, outcome: false, meaning: String::new() }];
+    let canonical = |text| canonical_heads(text, &declared).unwrap();
+    assert_eq!(
+        canonical(" SEEN : Binary @shuffled @Rare@next = 0.50 ,, Own:continuous1=1..0/1"),
+        "Own:continuous=1..0,seen@next@shuffled=0.5"
+    );
+    assert_eq!(canonical("seen:continuous"), "seen:continuous");
 }

@@ -69,6 +69,18 @@ impl Weight {
     }
 }
 
+impl std::fmt::Display for Weight {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { first, last, until, auto } = *self;
+        write!(f, "{}{first}", if auto { "auto:" } else { "" })?;
+        match until {
+            _ if first == last => Ok(()),
+            1.0 => write!(f, "..{last}"),
+            _ => write!(f, "..{last}/{until}"),
+        }
+    }
+}
+
 /// Turns weights into coefficients. It remembers the sizes of gradients for `auto`, so it belongs in a checkpoint.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Balancer {

@@ -9,13 +9,16 @@ use auxrl_envs::{GridEnv, Level};
 use rand::RngExt;
 
 const ENVS: usize = 256;
-/// Of each environment: enough for most episodes to end, so that resets count.
+/// The steps of each environment: enough for most episodes to end, so that resets count.
 const LEAST_STEPS: usize = 1000;
 
 fn speed(env: GridEnv, labels: &[String]) -> f64 {
     let spec = env.spec();
-    let (mut envs, mut observations) = (vec![env; ENVS], Observations::zeros(spec.observation, ENVS));
-    let (mut stream, mut steps, started) = (seeds::stream(0, "benchmark", &[]), 0, Instant::now());
+    let mut envs = vec![env; ENVS];
+    let mut observations = Observations::zeros(spec.observation, ENVS);
+    let mut stream = seeds::stream(0, "benchmark", &[]);
+    let mut steps = 0;
+    let started = Instant::now();
     envs.iter_mut().for_each(|env| env.reset(stream.random()));
     while steps < LEAST_STEPS || started.elapsed() < Duration::from_millis(100) {
         for (row, env) in envs.iter_mut().enumerate() {
@@ -33,8 +36,8 @@ fn speed(env: GridEnv, labels: &[String]) -> f64 {
 
 fn main() -> Result<(), auxrl_envs::UnknownLevel> {
     for id in std::env::args().skip(1).filter(|argument| !argument.starts_with('-')) {
-        let (plain, labelled) =
-            (GridEnv::new(Level::find(&id)?), GridEnv::with_all_labels(Level::find(&id)?));
+        let plain = GridEnv::new(Level::find(&id)?);
+        let labelled = GridEnv::with_all_labels(Level::find(&id)?);
         let labels: Vec<String> = labelled.spec().labels.into_iter().map(|label| label.name).collect();
         println!("{id} {:.0} {:.0}", speed(plain, &[]), speed(labelled, &labels));
     }

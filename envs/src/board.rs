@@ -58,7 +58,8 @@ impl Board {
     }
 
     fn above_and_below(&self) -> Self {
-        let (mut above, mut below) = (Self::default(), Self::default());
+        let mut above = Self::default();
+        let mut below = Self::default();
         above.0[..ROWS - 1].copy_from_slice(&self.0[1..]);
         below.0[1..].copy_from_slice(&self.0[..ROWS - 1]);
         above | below
@@ -103,7 +104,8 @@ macro_rules! set_operation {
             #[inline]
             fn $method(mut self, other: Self) -> Self {
                 for y in 0..ROWS {
-                    let ($left, $right) = (self.0[y], other.0[y]);
+                    let $left = self.0[y];
+                    let $right = other.0[y];
                     self.0[y] = $row;
                 }
                 self

@@ -19,7 +19,8 @@ pub const SPACE: SymbolicSpace = SymbolicSpace {
 
 /// Doors stand in walls, and other objects on empty cells.
 const BACKDROPS: [u8; 256] = {
-    let (mut table, mut code) = (SymbolicSpace::NO_BACKDROPS, Cell::codes(Thing::Floor).start);
+    let mut table = SymbolicSpace::NO_BACKDROPS;
+    let mut code = Cell::codes(Thing::Floor).start;
     while code < Cell::codes(Thing::Lava).end {
         table[code as usize] =
             if matches!(Cell(code).thing(), Thing::Door) { Cell::WALL.0 } else { Cell::EMPTY.0 };

@@ -96,7 +96,8 @@ impl GridEnv {
     /// The view as Minigrid's `image`: by column, by row, and then type, colour and state.
     pub fn image(&self) -> [[[u8; 3]; view::SIDE]; view::SIDE] {
         const PARTS: [[u8; 3]; 256] = {
-            let (mut table, mut code) = ([[0; 3]; 256], 0);
+            let mut table = [[0; 3]; 256];
+            let mut code = 0;
             while code < 256 {
                 let [thing, color, state] = SPACE.decode(code as u8);
                 table[code] = [thing as u8, color as u8, state as u8];
@@ -238,8 +239,8 @@ fn seen_cells_and_remembered_advice_are_what_would_be_worked_out_afresh() {
     use rand::RngExt;
 
     for level in Level::all() {
-        let (mut env, mut stream) =
-            (GridEnv::with_all_labels(level), auxrl_core::seeds::stream(0, level.id, &[]));
+        let mut env = GridEnv::with_all_labels(level);
+        let mut stream = auxrl_core::seeds::stream(0, level.id, &[]);
         let mut seen = Board::default();
         for _ in 0..2000 {
             let advice = env.advice();

@@ -165,7 +165,8 @@ static LABELS: &[Label] = &[
         scope: Scope::WithGoal,
         meaning: "Where the nearest wanted object lies once it has left the view: ahead, right, behind, left",
         read: |env| {
-            let (seen, agent) = (env.seen()?, env.world.agent);
+            let seen = env.seen()?;
+            let agent = env.world.agent;
             let remembered = wanted(env)
                 .filter_map(|id| env.world.objects[id].pos)
                 .filter(|&pos| seen.contains(pos) && pos != agent.pos);
@@ -240,7 +241,7 @@ static LABELS: &[Label] = &[
     },
 ];
 
-/// That of the next target of the first task to work on.
+/// The description of the next target of the first task to work on.
 fn description(env: &GridEnv) -> Option<Description> {
     Some(env.mission.current().next()?.next_target(&env.world)?.description)
 }

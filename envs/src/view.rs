@@ -11,7 +11,8 @@ pub const CELLS: usize = SIDE * SIDE;
 pub const AGENT: usize = SIDE / 2 * SIDE + SIDE - 1;
 
 const CLEAR: [bool; 256] = {
-    let (mut table, mut code) = ([false; 256], 0);
+    let mut table = [false; 256];
+    let mut code = 0;
     while code < Cell::codes(Thing::Lava).end {
         table[code as usize] = !Cell(code).is_opaque();
         code += 1;
@@ -31,11 +32,12 @@ pub struct View {
 impl View {
     pub fn of(world: &World, see_through: bool) -> Self {
         let stride = |offset: Pos| offset.y as isize * STRIDE as isize + offset.x as isize;
-        let (forward, right) =
-            (stride(world.agent.heading.offset()), stride(world.agent.heading.right().offset()));
+        let forward = stride(world.agent.heading.offset());
+        let right = stride(world.agent.heading.right().offset());
         let near_left = World::slot(world.agent.pos) as isize - right * (SIDE / 2) as isize;
         let mut view = Self { cells: [Cell::UNSEEN.0; CELLS], visible: 0, from: world.agent };
-        let (mut lit, transparent) = (1 << (SIDE / 2), if see_through { (1 << SIDE) - 1 } else { 0 });
+        let mut lit = 1 << (SIDE / 2);
+        let transparent = if see_through { (1 << SIDE) - 1 } else { 0 };
         for depth in 0..SIDE {
             let first = near_left + forward * depth as isize;
             let row: [u8; SIDE] =
@@ -62,7 +64,8 @@ impl View {
 
     /// The index in [`View::cells`] of a cell of the grid, if it is visible.
     pub fn index_of(&self, pos: Pos) -> Option<usize> {
-        let (offset, heading) = (pos - self.from.pos, self.from.heading);
+        let offset = pos - self.from.pos;
+        let heading = self.from.heading;
         let column = (offset.dot(heading.right().offset()) + SIDE as i32 / 2) as usize;
         let depth = offset.dot(heading.offset()) as usize;
         (column < SIDE && depth < SIDE && self.visible >> (8 * depth + column) & 1 == 1)
@@ -72,14 +75,16 @@ impl View {
     /// Adds the visible cells of a grid of this size to `seen`, and tells whether any was new.
     pub fn reveal(&self, size: Pos, seen: &mut Board) -> bool {
         // The view as a square of bytes, one for each row of the grid, and that square's top left cell.
-        let (across, far) = (SIDE as i32 / 2, 7);
+        let across = SIDE as i32 / 2;
+        let far = 7;
         let (square, corner) = match self.from.heading {
             Heading::East => (transpose(self.visible), at(0, -across)),
             Heading::South => (self.visible.reverse_bits().swap_bytes(), at(across - far, 0)),
             Heading::West => (transpose(self.visible).reverse_bits(), at(-far, across - far)),
             Heading::North => (self.visible.swap_bytes(), at(-across, -far)),
         };
-        let (corner, mut new) = (self.from.pos + corner, 0);
+        let corner = self.from.pos + corner;
+        let mut new = 0;
         for (y, cells) in (corner.y..).zip(square.to_le_bytes()) {
             let cells = (u64::from(cells) << (corner.x + far) >> far) as u32 & ((1 << size.x) - 1);
             let cells = cells * u32::from((0..size.y).contains(&y));
@@ -92,7 +97,8 @@ impl View {
 
     #[cfg(test)]
     pub fn visible_cells(&self) -> impl Iterator<Item = Pos> {
-        let (forward, right) = (self.from.heading.offset(), self.from.heading.right().offset());
+        let forward = self.from.heading.offset();
+        let right = self.from.heading.right().offset();
         let near_left = self.from.pos - right * (SIDE as i32 / 2);
         auxrl_core::bits(self.visible)
             .map(move |bit| near_left + forward * (bit / 8) as i32 + right * (bit % 8) as i32)
@@ -116,7 +122,10 @@ const fn index(column: usize, depth: usize) -> usize {
 
 /// Widens `seeds` both ways within their runs of `clear` bits, doubling the reach each time.
 fn spread(seeds: u32, clear: u32) -> u32 {
-    let (mut up, mut down, mut clear_up, mut clear_down) = (seeds, seeds, clear, clear);
+    let mut up = seeds;
+    let mut down = seeds;
+    let mut clear_up = clear;
+    let mut clear_down = clear;
     for reach in [1, 2, 4] {
         up |= clear_up & up << reach;
         down |= clear_down & down >> reach;

@@ -103,7 +103,8 @@ fn missions_read_as_they_are_worded() {
     use auxrl_core::{Env, Observation};
 
     for level in crate::Level::all() {
-        let (env, mut numbers) = (crate::GridEnv::new(level), Vec::new());
+        let env = crate::GridEnv::new(level);
+        let mut numbers = Vec::new();
         read_mission(&env.mission_text(), &mut numbers);
         assert!(matches!(env.observe(), Observation::Symbolic { mission, .. } if mission == numbers));
     }

@@ -88,7 +88,9 @@ impl World {
         let old_rows = Self::slot(at(0, 0))..Self::slot(at(0, self.size.y));
         self.cells[old_rows].fill(Cell::WALL.0);
         self.objects.clear();
-        (self.size, self.carrying, self.empty) = (size, None, Board::default());
+        self.size = size;
+        self.carrying = None;
+        self.empty = Board::default();
     }
 
     /// Fills an area with something that is no object.

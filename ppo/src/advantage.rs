@@ -17,7 +17,7 @@ pub fn estimate(rollout: &mut Rollout, reward_scale: f32, config: &PpoConfig) {
         let mut next_advantage = 0.0;
         for row in (sequence * steps..(sequence + 1) * steps).rev() {
             let frame = &mut rollout.batch.frames[row];
-            let ahead = config.discount * (next_value + config.gae_lambda * next_advantage);
+            let ahead = config.discount * (next_value + config.settings.gae_lambda * next_advantage);
             frame.advantage =
                 rewards[row] + if rollout.outcomes[row].ends_episode { 0.0 } else { ahead } - frame.value;
             frame.value_target = frame.value + frame.advantage;

@@ -8,12 +8,14 @@ mod advantage;
 mod config;
 mod loss;
 mod rollout;
+mod settings;
 mod trainer;
 mod update;
 
 pub use config::PpoConfig;
 pub use loss::{Coefficients, LossInput, PpoLoss, ppo_loss};
 pub use rollout::{Frame, Rollout};
+pub use settings::PpoSettings;
 pub use trainer::{Ppo, PpoState};
 
 #[cfg(test)]

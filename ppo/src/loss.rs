@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use auxrl_agent::{Batch, Loss};
 use auxrl_core::Means;
 use auxrl_nn::Matrix;
 use auxrl_nn::distributions::ActionDistribution;
+use auxrl_train::{Batch, Loss};
 use burn::tensor::Tensor;
 
 use crate::Frame;
@@ -16,7 +16,7 @@ const MAX_LOG_RATIO: f32 = 20.0;
 /// What a loss is computed from, for one shard of a minibatch.
 pub struct LossInput<'a> {
     pub batch: &'a Batch<Frame>,
-    /// Of the current policy, each `[frames, 1]`. The log-probabilities are those of the actions that were taken.
+    /// The current policy's outputs, each `[frames, 1]`. The log-probabilities are those of the actions that were taken.
     pub log_probs: Tensor<2>,
     pub entropies: Tensor<2>,
     pub values: Tensor<2>,

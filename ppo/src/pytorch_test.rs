@@ -3,29 +3,23 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use auxrl_agent::{Agent, AgentOptimizer, Batch, Optimizer, OptimizerConfig, Outcome, Share};
 use auxrl_aux::{ExtraInfoCollector, HeadSpecs, Predictions, SequenceBatch};
 use auxrl_core::{Metrics, Observation, ObservationSpace, Observations, SymbolicSpace, Value, seeds};
 use auxrl_nn::{CoreKind, Matrix, MissionKind, NetworkConfig, Precision, Weights};
+use auxrl_train::{Agent, AgentOptimizer, Batch, Optimizer, OptimizerConfig, Outcome, Partition};
 use burn::tensor::{Device, Tensor};
 
 use crate::update::{objective, update};
-use crate::{Frame, PpoConfig, Rollout, advantage, ppo_loss};
+use crate::{Frame, PpoConfig, PpoSettings, Rollout, advantage, ppo_loss};
 
 /// The script's update is the one halfway through a run.
 const CONFIG: PpoConfig = PpoConfig {
     seed: 0,
     envs: 5,
-    share: Share { first: 0, pooled: None },
+    partition: Partition { first: 0, pooled: None },
     steps: 4,
-    episode_cap: None,
-    episode_cap_growth: 0,
-    epochs: 2,
-    minibatches: 2,
     shards: 2,
     discount: 0.9,
-    gae_lambda: 0.8,
-    clip: 0.2,
     optimizer: OptimizerConfig {
         lr: 0.02,
         lr_final: 0.0,
@@ -38,12 +32,20 @@ const CONFIG: PpoConfig = PpoConfig {
         head_lr_scale: 2.0,
     },
     normalize_rewards: false,
-    imitate: 0.0,
-    imitate_final: 0.0,
-    entropy: 0.05,
-    entropy_boost: 0.2,
-    value_coef: 0.5,
-    advantage_floor: 0.1,
+    settings: PpoSettings {
+        epochs: 2,
+        minibatches: 2,
+        gae_lambda: 0.8,
+        clip: 0.2,
+        value_coef: 0.5,
+        entropy: 0.05,
+        entropy_boost: 0.2,
+        advantage_floor: 0.1,
+        imitate: 0.0,
+        imitate_final: 0.0,
+        episode_cap: 0,
+        episode_cap_growth: 0,
+    },
 };
 const SPACE: ObservationSpace = ObservationSpace::Symbolic(SymbolicSpace {
     shape: [2, 3],
@@ -56,7 +58,10 @@ const SPACE: ObservationSpace = ObservationSpace::Symbolic(SymbolicSpace {
 /// Codes from 8 on are objects.
 const BACKDROPS: [u8; 256] = {
     let mut table = SymbolicSpace::NO_BACKDROPS;
-    (table[8], table[9], table[10], table[11]) = (0, 0, 1, 1);
+    table[8] = 0;
+    table[9] = 0;
+    table[10] = 1;
+    table[11] = 1;
     table
 };
 const HEADS: &str = "flag:binary=0.5,kind:multiclass4,share:continuous01=2,place:continuous2=0.3";
@@ -86,7 +91,8 @@ fn rollout(data: &Arrays, specs: &HeadSpecs) -> Rollout {
     let mut collector = ExtraInfoCollector::new(specs, steps, envs);
     for step in 0..steps {
         let info = |env: usize| {
-            let (index, names) = (env * steps + step, specs.iter().map(|head| head.name.as_str()));
+            let index = env * steps + step;
+            let names = specs.iter().map(|head| head.name.as_str());
             let label =
                 |name| (data[&format!("{name}_present")][index] == 1.0).then(|| row(name, index).to_vec());
             names.map(|name| (name, Value::from(label(name)))).collect::<BTreeMap<_, _>>()
@@ -133,7 +139,8 @@ fn an_update_matches_pytorch_with_every_core() {
         ("none", CoreKind::None),
     ];
     for (name, core) in cores {
-        let (case, specs) = (cases.iter().find(|case| case.core == name).unwrap(), HEADS.parse().unwrap());
+        let case = cases.iter().find(|case| case.core == name).unwrap();
+        let specs = HEADS.parse().unwrap();
         let network = NetworkConfig {
             width: 6,
             core,
@@ -156,7 +163,7 @@ fn an_update_matches_pytorch_with_every_core() {
         let mut rollout = rollout(&case.rollout, &specs);
         advantage::estimate(&mut rollout, 1.0, &CONFIG);
         let moments = advantage::moments(&rollout);
-        advantage::normalize(&mut rollout, moments, CONFIG.advantage_floor);
+        advantage::normalize(&mut rollout, moments, CONFIG.settings.advantage_floor);
         let loss = objective(Arc::new(ppo_loss), CONFIG.coefficients(0.5, moments.deviation() as f32), false);
         let mut optimizer = AgentOptimizer::new(&agent, CONFIG.optimizer, CONFIG.shards);
         optimizer.schedule(&mut agent, 0.5).unwrap();
@@ -185,7 +192,7 @@ fn an_update_matches_pytorch_with_every_core() {
 #[test]
 fn every_sequence_is_used_once_an_epoch() {
     for (envs, parts) in [(2, 1), (2, 2), (7, 3), (256, 8)] {
-        let all = Share::default().minibatches(envs, 3, parts, 0, 0).unwrap();
+        let all = Partition::default().minibatches(envs, 3, parts, 0, 0).unwrap();
         assert_eq!(all.len(), 3 * parts);
         for epoch in all.chunks(parts) {
             let mut used = epoch.concat();
@@ -193,5 +200,5 @@ fn every_sequence_is_used_once_an_epoch() {
             assert_eq!(used, (0..envs).collect::<Vec<_>>());
         }
     }
-    assert!(PpoConfig { envs: 2, minibatches: 3, ..CONFIG }.check().is_err());
+    assert!(PpoConfig { envs: 1, ..CONFIG }.check().is_err());
 }

@@ -1,11 +1,11 @@
 //! How PPO acts, and what it keeps of each frame.
 
-use auxrl_agent::{Agent, BehaviorPolicy, Episodes, Forward, Runner, TrainError};
 use auxrl_core::seeds::Stream;
-use auxrl_nn::{Matrix, Network};
+use auxrl_nn::Matrix;
+use auxrl_train::{Agent, BehaviorPolicy, Episodes, Forward, Runner, TrainError};
 
 /// PPO's rollout, which bootstraps from value estimates.
-pub type Rollout = auxrl_agent::Rollout<Frame, f32>;
+pub type Rollout = auxrl_train::Rollout<Frame, f32>;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Frame {
@@ -29,9 +29,9 @@ impl BehaviorPolicy for OnPolicy {
     type Frame = Frame;
     type Bootstrap = f32;
 
-    fn act<N: Network>(
+    fn act(
         &self,
-        agent: &Agent<N>,
+        agent: &Agent,
         forward: &Forward,
         episodes: &Episodes,
         streams: &mut [Stream],
@@ -49,12 +49,7 @@ impl BehaviorPolicy for OnPolicy {
         Ok((actions, frames))
     }
 
-    fn bootstrap<N: Network>(
-        &self,
-        agent: &Agent<N>,
-        runner: &Runner,
-        envs: &[usize],
-    ) -> Result<Vec<f32>, TrainError> {
+    fn bootstrap(&self, agent: &Agent, runner: &Runner, envs: &[usize]) -> Result<Vec<f32>, TrainError> {
         let forward =
             agent.forward(runner.episodes.observe(envs)?.sequences(), &runner.hidden_state.select(envs));
         Ok(Matrix::of(agent.values(&forward)).values().into())

@@ -1,14 +1,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use auxrl_agent::{
+use auxrl_aux::Balancer;
+use auxrl_core::{ActionKind, Env, Metrics, VecEnv, seeds, split_evenly};
+use auxrl_nn::{Adam, Weights};
+use auxrl_train::{
     Agent, AgentOptimizer, Algorithm, Batch, Communicator, Distributed, EXPERT_LABEL, EnvState, Iteration,
     LossFn, Minibatch, Report, RewardScale, RolloutConfig, RolloutRequest, RolloutRunner, Runner, Stopwatch,
     TimeSpent, TrainError, diagnostics, in_pool,
 };
-use auxrl_aux::Balancer;
-use auxrl_core::{ActionKind, Env, Metrics, VecEnv, seeds, split_evenly};
-use auxrl_nn::{Adam, Network, Weights};
 use serde::{Deserialize, Serialize};
 
 use crate::rollout::OnPolicy;
@@ -19,8 +19,8 @@ use crate::{Frame, PpoConfig, PpoLoss, Rollout, advantage, ppo_loss};
 const SAMPLE_FRAMES: usize = 256;
 
 /// An agent, its optimiser and its environments. Training is [`Ppo::collect`] and [`Ppo::update`] in turn.
-pub struct Ppo<N: Network> {
-    pub agent: Agent<N>,
+pub struct Ppo {
+    pub agent: Agent,
     config: PpoConfig,
     loss: PpoLoss,
     optimizer: AgentOptimizer,
@@ -45,17 +45,17 @@ pub struct PpoState {
     envs: Vec<EnvState>,
 }
 
-impl<N: Network> Ppo<N> {
+impl Ppo {
     /// `make_env` makes each environment from its number.
     pub fn new(
-        agent: Agent<N>,
+        agent: Agent,
         make_env: impl Fn(usize) -> Box<dyn Env>,
         config: PpoConfig,
     ) -> Result<Self, TrainError> {
         config.check()?;
         let labels = Self::labels(&agent, &config);
         let make_env = |number: usize| {
-            let mut env = make_env(config.share.first + number);
+            let mut env = make_env(config.partition.first + number);
             env.want_labels(&labels);
             env
         };
@@ -69,13 +69,13 @@ impl<N: Network> Ppo<N> {
     /// On environments that are stepped together, by the thread that calls [`Ppo::collect`]. They must give the
     /// [`Ppo::labels`], each at least once within `patience` frames.
     pub fn on(
-        agent: Agent<N>,
+        agent: Agent,
         envs: Box<dyn VecEnv>,
         config: PpoConfig,
         patience: usize,
     ) -> Result<Self, TrainError> {
         config.check()?;
-        Runner::check(&*envs, config.envs, config.episode_cap.is_some())?;
+        Runner::check(&*envs, config.envs, config.settings.episode_cap > 0)?;
         Self::on_groups(agent, vec![envs], config, patience)
     }
 
@@ -85,21 +85,25 @@ impl<N: Network> Ppo<N> {
     }
 
     /// The labels that the heads and the imitation loss read.
-    pub fn labels<'a>(agent: &'a Agent<N>, config: &PpoConfig) -> Vec<&'a str> {
-        agent.labels().chain((config.imitate > 0.0).then_some(EXPERT_LABEL)).collect()
+    pub fn labels<'a>(agent: &'a Agent, config: &PpoConfig) -> Vec<&'a str> {
+        agent.labels().chain((config.settings.imitate > 0.0).then_some(EXPERT_LABEL)).collect()
     }
 
     fn on_groups(
-        agent: Agent<N>,
+        agent: Agent,
         groups: Vec<Box<dyn VecEnv>>,
         config: PpoConfig,
         patience: usize,
     ) -> Result<Self, TrainError> {
-        let rollouts =
-            RolloutConfig { seed: config.seed, steps: config.steps, first_env: config.share.first, patience };
+        let rollouts = RolloutConfig {
+            seed: config.seed,
+            steps: config.steps,
+            first_env: config.partition.first,
+            patience,
+        };
         let runner = RolloutRunner::new(groups, &agent, rollouts)?;
         agent.check_repeats()?;
-        if agent.action_kind != ActionKind::Choice && config.imitate > 0.0 {
+        if agent.action_kind != ActionKind::Choice && config.settings.imitate > 0.0 {
             return Err(TrainError::Settings("imitate needs actions that are one choice".into()));
         }
         Ok(Self {
@@ -120,7 +124,7 @@ impl<N: Network> Ppo<N> {
         self.roll_out(false)
     }
 
-    /// The same rollout, with what the heads predicted while acting.
+    /// [`Ppo::collect`], with what the heads predicted while acting.
     pub fn collect_with_predictions(&mut self) -> Result<Rollout, TrainError> {
         self.roll_out(true)
     }
@@ -132,8 +136,11 @@ impl<N: Network> Ppo<N> {
             episode_cap: config.cap_at(self.updates),
             with_predictions,
         };
-        let (mut rollout, time) =
-            self.runner.collect(&self.agent, &OnPolicy { asks_expert: config.imitate > 0.0 }, request)?;
+        let (mut rollout, time) = self.runner.collect(
+            &self.agent,
+            &OnPolicy { asks_expert: config.settings.imitate > 0.0 },
+            request,
+        )?;
         self.time += time;
         let mut watch = Stopwatch::start();
         if config.normalize_rewards {
@@ -150,7 +157,7 @@ impl<N: Network> Ppo<N> {
             config,
         );
         let moments = self.optimizer.pooled(advantage::moments(&rollout));
-        advantage::normalize(&mut rollout, moments, config.advantage_floor);
+        advantage::normalize(&mut rollout, moments, config.settings.advantage_floor);
         self.advantage_std = moments.deviation() as f32;
         let waiting = self.optimizer.communicator.take_waiting();
         self.time += TimeSpent { acting: watch.lap() - waiting, waiting, ..TimeSpent::default() };
@@ -169,10 +176,10 @@ impl<N: Network> Ppo<N> {
             self.optimizer.balance(&agent, &sample, &heads, &loss);
         }
         let learning_rate = self.optimizer.schedule(&mut self.agent, progress)?;
-        let minibatches = config.share.minibatches(
+        let minibatches = config.partition.minibatches(
             config.envs,
-            config.epochs,
-            config.minibatches,
+            config.settings.epochs,
+            config.settings.minibatches,
             config.seed,
             self.updates,
         )?;
@@ -191,20 +198,20 @@ impl<N: Network> Ppo<N> {
         Ok(metrics)
     }
 
-    fn objective(&self, progress: f32) -> impl LossFn<N, Frame> + use<N> {
+    fn objective(&self, progress: f32) -> impl LossFn<Frame> + use<> {
         objective(
             self.loss.clone(),
             self.config.coefficients(progress, self.advantage_std),
-            self.config.imitate > 0.0,
+            self.config.settings.imitate > 0.0,
         )
     }
 
     /// Some of a rollout's sequences, and the agent as it will be once its heads have adapted to the rollout.
-    fn sample(&self, rollout: &Rollout) -> (Agent<N>, Batch<Frame>) {
-        let PpoConfig { seed, envs, steps, minibatches, .. } = self.config;
+    fn sample(&self, rollout: &Rollout) -> (Agent, Batch<Frame>) {
+        let PpoConfig { seed, envs, steps, settings, .. } = self.config;
         let mut agent = self.agent.clone();
         agent.aux.adapt(&rollout.labels);
-        let count = (SAMPLE_FRAMES / steps).clamp(1, envs.div_ceil(minibatches));
+        let count = (SAMPLE_FRAMES / steps).clamp(1, envs.div_ceil(settings.minibatches));
         let stream = &mut seeds::stream(seed, "diagnostics", &[self.updates]);
         (agent, rollout.selection(rand::seq::index::sample(stream, envs, count).into_vec()).whole())
     }
@@ -218,11 +225,10 @@ impl<N: Network> Ppo<N> {
     }
 }
 
-impl<N: Network> Algorithm for Ppo<N> {
-    type Network = N;
+impl Algorithm for Ppo {
     type State = PpoState;
 
-    fn agent(&self) -> &Agent<N> {
+    fn agent(&self) -> &Agent {
         &self.agent
     }
 
@@ -273,17 +279,17 @@ impl<N: Network> Algorithm for Ppo<N> {
     }
 
     fn restore(&mut self, state: PpoState) -> Result<(), TrainError> {
-        let PpoConfig { share, envs, .. } = self.config;
+        let PpoConfig { partition, envs, .. } = self.config;
         self.load(&state.weights)?;
         self.optimizer.module.restore(state.adam, &state.weights)?;
         self.optimizer.balancer = state.balancer;
         self.updates = state.updates;
-        self.reward_scale = state.reward_scale.kept(share, envs);
-        self.runner.restore(&share.keep(state.envs, envs), state.updates > 0)
+        self.reward_scale = state.reward_scale.kept(partition, envs);
+        self.runner.restore(&partition.keep(state.envs, envs), state.updates > 0)
     }
 }
 
-impl<N: Network> Distributed for Ppo<N> {
+impl Distributed for Ppo {
     fn communicator(&mut self) -> &mut Communicator {
         &mut self.optimizer.communicator
     }

@@ -1,18 +1,17 @@
 //! One PPO update: epochs, minibatches, loss, step.
 
-use auxrl_agent::{Agent, AgentOptimizer, Batch, Forward, LossFn, TrainError};
-use auxrl_nn::Network;
+use auxrl_train::{Agent, AgentOptimizer, Batch, Forward, LossFn, TrainError};
 
 use crate::loss::{Coefficients, LossInput, PpoLoss, imitation_loss};
 use crate::{Frame, Rollout};
 
 /// Takes a step on each of the `minibatches`, which list environments, for all the epochs.
-pub fn update<N: Network>(
-    agent: &mut Agent<N>,
+pub fn update(
+    agent: &mut Agent,
     optimizer: &mut AgentOptimizer,
     rollout: &Rollout,
     minibatches: Vec<Vec<usize>>,
-    loss: &impl LossFn<N, Frame>,
+    loss: &impl LossFn<Frame>,
 ) -> Result<(), TrainError> {
     optimizer.adapt_heads(agent, &rollout.labels);
     for envs in minibatches {
@@ -25,12 +24,8 @@ pub fn update<N: Network>(
 
 /// Evaluates the actions that were taken under the current policy, and hands that to `loss`. With `imitates`, it adds the
 /// imitation loss.
-pub fn objective<N: Network>(
-    loss: PpoLoss,
-    coefficients: Coefficients,
-    imitates: bool,
-) -> impl LossFn<N, Frame> {
-    move |agent: &Agent<N>, forward: &Forward, batch: &Batch<Frame>| {
+pub fn objective(loss: PpoLoss, coefficients: Coefficients, imitates: bool) -> impl LossFn<Frame> {
+    move |agent: &Agent, forward: &Forward, batch: &Batch<Frame>| {
         let distribution = &*agent.distribution;
         let policy_outputs = agent.policy_outputs(forward);
         let input = LossInput {

@@ -189,7 +189,7 @@ impl LabelBatch {
         self.0.rows()
     }
 
-    /// Those that are not `present` mean nothing.
+    /// Labels that are not `present` mean nothing.
     fn labels<'py>(&self, py: Python<'py>, head: &str) -> PyResult<Bound<'py, PyAny>> {
         Ok(array(py, self.0.labels(head).ok_or_else(|| self.unknown(head))?))
     }

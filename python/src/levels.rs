@@ -95,8 +95,10 @@ impl Levels {
         seeds: Vec<Option<u64>>,
         which: &Bound<'py, PyAny>,
     ) -> PyResult<(Dict<'py>, Dict<'py>)> {
-        let (py, count) = (which.py(), self.slots().len());
-        let (seeds, which) = (sized(seeds, count, "the list of seeds")?, mask(which, count, "`reset_mask`")?);
+        let py = which.py();
+        let count = self.slots().len();
+        let seeds = sized(seeds, count, "the list of seeds")?;
+        let which = mask(which, count, "`reset_mask`")?;
         self.slots()
             .iter_mut()
             .zip(&which)
@@ -153,9 +155,12 @@ impl Levels {
         py: Python<'py>,
         act: impl Fn(usize, &mut Slot) + Sync,
     ) -> PyResult<(Dict<'py>, Dict<'py>)> {
-        let (slots, labels) = (self.slots.get_mut().expect("it is never locked"), &self.labels);
-        let (count, width) = (slots.len(), labels.len().max(1));
-        let (mut images, mut values) = (vec![[[[0; 3]; 7]; 7]; count], vec![None; count * width]);
+        let slots = self.slots.get_mut().expect("it is never locked");
+        let labels = &self.labels;
+        let count = slots.len();
+        let width = labels.len().max(1);
+        let mut images = vec![[[[0; 3]; 7]; 7]; count];
+        let mut values = vec![None; count * width];
         let visit = |(env, ((slot, image), values)): (usize, ((&mut Slot, &mut _), &mut [Option<f32>]))| {
             act(env, slot);
             *image = slot.env.image();
@@ -173,7 +178,8 @@ impl Levels {
             let each = slots.par_iter_mut().zip(&mut images).zip(values.par_chunks_mut(width));
             py.detach(|| pool.install(|| each.enumerate().with_min_len(PIECE).for_each(visit)));
         }
-        let (observations, infos) = (PyDict::new(py), PyDict::new(py));
+        let observations = PyDict::new(py);
+        let infos = PyDict::new(py);
         let directions = PyArray1::from_iter(py, slots.iter().map(|slot| i64::from(slot.env.direction())));
         observations.set_item(intern!(py, "direction"), directions)?;
         let images = PyArray1::from_vec(py, images.into_flattened().into_flattened().into_flattened());

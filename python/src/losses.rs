@@ -76,7 +76,8 @@ impl Losses {
         progress: f32,
     ) -> PyResult<(f32, Bound<'py, PyArray2<f32>>)> {
         self.check(batch)?;
-        let (py, rows) = (array.py(), batch.0.rows());
+        let py = array.py();
+        let rows = batch.0.rows();
         let predictions = Predictions::standardized(outputs(array, rows, &self.specs)?, &moments(statistics));
         self.updater.set_coefficients(Balancer::default().coefficients(&self.specs, progress));
         let (loss, gradient) = py.detach(|| self.updater.loss_and_gradient(&predictions, &batch.0));

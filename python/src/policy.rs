@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use auxrl::agent::Player;
 use auxrl::envs::ControlTask;
-use auxrl::nn::{Matrix, Softmax, StandardNetwork};
+use auxrl::nn::{Matrix, Softmax};
 use auxrl::source::read_spaces;
 use auxrl::{Config, Experiment, Kind};
 use numpy::PyArrayMethods;
@@ -19,14 +19,14 @@ use crate::values::mask;
 /// A run's policy and heads, with the memory of the episodes that it is playing.
 #[pyclass(module = "auxrl")]
 pub struct Policy {
-    player: Player<StandardNetwork>,
+    player: Player,
     spaces: Spaces,
     encoder: Encoder,
 }
 
 type Acted<'py> = (Bound<'py, PyAny>, Bound<'py, PyDict>);
 
-fn load(directory: &Path) -> Result<(Player<StandardNetwork>, Spaces)> {
+fn load(directory: &Path) -> Result<(Player, Spaces)> {
     let Some(json) = read_spaces(directory)? else {
         let env = Config::of_run(directory)?.env;
         let player = Experiment::level(&env)?.player(directory)?;
@@ -51,9 +51,10 @@ impl Policy {
         self.player.reset();
     }
 
-    /// Gives the most likely action, and each head's prediction: probabilities, or the label's own units.
+    /// Gives the greedy action, and each head's prediction: probabilities, or the label's own units.
     fn act<'py>(&mut self, observation: &Bound<'py, PyAny>) -> PyResult<Acted<'py>> {
-        let (py, mut encoded) = (observation.py(), Encoded::default());
+        let py = observation.py();
+        let mut encoded = Encoded::default();
         self.encoder.read(observation, false, &mut [&mut encoded], &mut None)?;
         let (actions, predictions) = self.decide(py, &[encoded])?;
         for (head, rows) in predictions.copy()? {
@@ -62,13 +63,14 @@ impl Policy {
         Ok((self.spaces.action.each(py, &actions)?.remove(0), predictions))
     }
 
-    /// The same for a vector environment's observations. `starts` says which of them are the first of an episode.
+    /// `act` for a vector environment's observations. `starts` says which of them are the first of an episode.
     fn act_batch<'py>(
         &mut self,
         observations: &Bound<'py, PyAny>,
         starts: &Bound<'py, PyAny>,
     ) -> PyResult<Acted<'py>> {
-        let (py, starts) = (starts.py(), mask(starts, starts.len()?.max(1), "`starts`")?);
+        let py = starts.py();
+        let starts = mask(starts, starts.len()?.max(1), "`starts`")?;
         let mut each = vec![Encoded::default(); starts.len()];
         self.encoder.read(observations, true, &mut each.iter_mut().collect::<Vec<_>>(), &mut None)?;
         (0..starts.len()).filter(|&env| starts[env]).for_each(|env| self.player.reset_one(env));
@@ -79,11 +81,14 @@ impl Policy {
 
 impl Policy {
     fn decide<'py>(&mut self, py: Python<'py>, each: &[Encoded]) -> PyResult<(Vec<f32>, Bound<'py, PyDict>)> {
-        let (space, player) = (self.spaces.observation.space(), &mut self.player);
+        let space = self.spaces.observation.space();
+        let player = &mut self.player;
         let observations: Vec<_> = each.iter().map(|encoded| encoded.observation(&space)).collect();
         let (actions, outputs) = py.detach(|| player.act_in_each(&observations)).map_err(refuse)?;
-        let (outputs, rows, specs, predictions) =
-            (outputs.transposed(), each.len(), player.agent.aux.specs(), PyDict::new(py));
+        let outputs = outputs.transposed();
+        let rows = each.len();
+        let specs = player.agent.aux.specs();
+        let predictions = PyDict::new(py);
         for (head, columns) in specs.with_columns() {
             let own = &outputs.values()[columns.start * rows..columns.end * rows];
             let values = match head.kind {

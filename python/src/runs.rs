@@ -2,7 +2,8 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -58,7 +59,8 @@ fn work_on<R: Send>(
             return work(&experiment).inspect_err(note_stop).map_err(to_python);
         }
         std::thread::scope(|scope| {
-            let ((is_working, done), mut signalled) = (mpsc::channel::<()>(), Ok(()));
+            let (is_working, done) = mpsc::channel::<()>();
+            let mut signalled = Ok(());
             let worker = scope.spawn(|| {
                 let _is_working = is_working;
                 work(&experiment)

@@ -1,6 +1,7 @@
 //! What `auxrl._sources` has found out about an environment, as an [`EnvSource`].
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once, Weak};
 
 use anyhow::{Context, Result, ensure};
@@ -156,7 +157,7 @@ impl Source {
         Ok(Arc::new(Connection { link: Mutex::new(link), count, labels }))
     }
 
-    /// Those asked for, or else the number `paying`. `None` where the environments stay in this process.
+    /// The workers asked for, or else the number `paying`. `None` where the environments stay in this process.
     fn workers(
         &self,
         make: &Py<PyAny>,

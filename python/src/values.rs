@@ -120,7 +120,8 @@ pub fn column(infos: &Bound<PyAny>, key: &str, count: usize) -> PyResult<Vec<Opt
             Err(_) => vec![value(&values)],
         },
     };
-    let (mask_key, mut values) = (format!("_{key}"), sized(values, count, &format!("`{key}` in `info`"))?);
+    let mask_key = format!("_{key}");
+    let mut values = sized(values, count, &format!("`{key}` in `info`"))?;
     if let Some(present) = entry(infos, mask_key.as_str())? {
         let present = mask(&present, count, &format!("`{mask_key}` in `info`"))?;
         values

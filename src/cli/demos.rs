@@ -20,7 +20,7 @@ pub struct Demos {
     /// A new file, for `auxrl imitate` and `numpy.load`
     #[arg(long, value_name = "FILE.npz")]
     out: PathBuf,
-    /// A run whose most likely actions are recorded. By default the bot plays, and its failures are left out
+    /// A run whose greedy actions are recorded. By default the bot plays, and its failures are left out
     #[arg(long, value_name = "DIR")]
     policy: Option<PathBuf>,
     /// The labels to keep, separated by commas, each NAME[:KIND]. By default, all that the level has
@@ -37,7 +37,8 @@ pub struct Demos {
 impl Demos {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
         let Self { env, episodes, out: path, policy, labels, seed, threads } = self;
-        let (started, config) = (Instant::now(), policy.as_ref().map(Config::of_run).transpose()?);
+        let started = Instant::now();
+        let config = policy.as_ref().map(Config::of_run).transpose()?;
         let experiment =
             Experiment::level(&env.unwrap_or(config.unwrap_or_default().env))?.stop_on(stop_flag()?);
         let Recorded { frames, successes, left_out } =

@@ -12,52 +12,64 @@ pub struct Flags<const IMITATES: bool = false> {
     pub levels: Vec<String>,
 }
 
-/// The key's help, with its default under each of these algorithms that has it.
-fn help(key: &Key, defaults: &[toml::Table]) -> String {
-    let mut texts: Vec<(String, String)> = Vec::new();
-    for table in defaults.iter().filter(|table| table.contains_key(key.name)) {
-        let (algo, text) = (Config::text_in(table, "algo"), Config::text_in(table, key.name));
-        if !text.is_empty() && texts.first().is_none_or(|first| first.1 != text && key.name != "algo") {
-            texts.push((algo, text));
+/// What one algorithm says of a key.
+struct Declaration {
+    algo: Algo,
+    key: &'static Key,
+    default: Option<String>,
+}
+
+/// The help of the key with these declarations: each meaning that it has, with its defaults.
+fn help(declarations: &[&Declaration]) -> String {
+    let first = declarations[0];
+    let has_one_meaning = declarations.iter().all(|other| other.key.help == first.key.help);
+    let parts = declarations.iter().enumerate().map(|(place, Declaration { algo, key, default })| {
+        let tagged = |tag: &str| default.as_ref().map_or(String::new(), |text| format!("[{tag}: {text}]"));
+        match place {
+            _ if !has_one_meaning => format!("With {}:{} {}", algo.name(), key.help, tagged("default")),
+            0 => format!("{} {}", key.help.trim(), tagged("default")),
+            _ if *default != first.default && key.name != "algo" => tagged(algo.name()),
+            _ => String::new(),
         }
-    }
-    let texts = texts.iter().enumerate().map(|(place, (algo, text))| match place {
-        0 => format!(" [default: {text}]"),
-        _ => format!(" [{algo}: {text}]"),
     });
-    format!("{}{}", key.help.trim(), texts.collect::<String>())
+    parts.collect::<Vec<_>>().join(" ").trim_end().into()
+}
+
+fn declarations_of(algo: Algo) -> impl Iterator<Item = Declaration> {
+    let defaults = Layer::of(&[("algo", algo.name())]).into_config().expect("presets are sound").to_table();
+    algo.keys().map(move |key| {
+        let default = defaults.contains_key(key.name).then(|| Config::text_in(&defaults, key.name));
+        Declaration { algo, key, default: default.filter(|text| !text.is_empty()) }
+    })
 }
 
 impl<const IMITATES: bool> clap::Args for Flags<IMITATES> {
     fn augment_args(command: clap::Command) -> clap::Command {
-        let algos: &[&str] = if IMITATES { &["imitation"] } else { &["ppo", "rdpg"] };
-        let defaults =
-            algos.iter().map(|algo| Layer::of(&[("algo", algo)]).into_config().expect("presets are sound"));
-        let defaults: Vec<_> = defaults.map(|config| config.to_table()).collect();
-        let names: Vec<&str> = PRESETS.iter().map(|preset| preset.0).collect();
-        let preset = Arg::new("preset").long("preset").value_name("NAME").hide(IMITATES);
-        let flags = Config::KEYS.iter().map(|key| {
+        let algos: &[Algo] = if IMITATES { &[Algo::Imitation] } else { &[Algo::Ppo, Algo::Rdpg] };
+        let declarations: Vec<Declaration> = algos.iter().copied().flat_map(declarations_of).collect();
+        let flags = Config::all_keys().iter().map(|key| {
             let (hint, action) = match key.name {
                 "env" => ("ID[,ID...]", ArgAction::Set),
                 "aux" => ("HEADS", ArgAction::Append),
                 _ => (key.hint, ArgAction::Set),
             };
-            let is_hidden = match IMITATES {
-                true => !key.applies_to(Algo::Imitation) || ["algo", "frames"].contains(&key.name),
-                false => key.algos == [Algo::Imitation],
-            };
-            let heading = match key.algos {
-                [Algo::Ppo] => Some("PPO"),
-                [Algo::Rdpg] | [Algo::Rdpg, Algo::Imitation] if !IMITATES => Some("RDPG"),
-                _ => None,
-            };
-            let flag = Arg::new(key.name).long(key.name.replace('_', "-")).value_name(hint).action(action);
-            let flag = flag.allow_negative_numbers(true).hide(is_hidden).help(help(key, &defaults));
-            let flag = if key.algos == [Algo::Imitation] { flag.display_order(0) } else { flag };
-            heading.into_iter().fold(flag, Arg::help_heading)
+            let flag = Arg::new(key.name)
+                .long(key.name.replace('_', "-"))
+                .value_name(hint)
+                .action(action)
+                .allow_negative_numbers(true);
+            let own: Vec<&Declaration> = declarations.iter().filter(|own| own.key.name == key.name).collect();
+            match own.first() {
+                Some(_) if IMITATES && ["algo", "frames"].contains(&key.name) => flag.hide(true),
+                Some(first) => flag.help(help(&own)).help_heading(first.key.heading),
+                None => flag.hide(true),
+            }
         });
+        let names: Vec<&str> = PRESETS.iter().map(|preset| preset.0).collect();
         let help = format!("Named settings, under those of the file and the flags: {}", names.join(", "));
-        command.arg(preset.help(help)).args(flags)
+        command
+            .arg(Arg::new("preset").long("preset").value_name("NAME").hide(IMITATES).help(help))
+            .args(flags)
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {
@@ -73,7 +85,7 @@ impl<const IMITATES: bool> clap::FromArgMatches for Flags<IMITATES> {
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         self.levels = matches.get_many("env").unwrap_or_default().cloned().collect();
-        for key in Config::KEYS.iter().map(|key| key.name).chain(["preset"]) {
+        for key in Config::all_keys().iter().map(|key| key.name).chain(["preset"]) {
             if let Some(values) = matches.get_many::<String>(key) {
                 let text = values.cloned().collect::<Vec<_>>().join(",");
                 self.settings

@@ -28,7 +28,8 @@ impl Labels {
         let spec = env.as_ref().map(Env::spec).or(task.as_ref().map(Env::spec));
         let labels = spec.map_or_else(all_labels, |spec| spec.labels);
         let samples = env.as_mut().map(|env| {
-            let (actions, mut stream) = (env.spec().actions, seeds::stream(0, "prevalence", &[]));
+            let actions = env.spec().actions;
+            let mut stream = seeds::stream(0, "prevalence", &[]);
             let random = sample(env, &labels, |_| Some(stream.random_range(0..actions)));
             [("random", random), ("bot", sample(env, &labels, |env| Some(env.bot_action()? as usize)))]
         });
@@ -60,11 +61,13 @@ fn sample(
         let due = labels.iter().zip(&mut samples).filter(|(label, _)| label.outcome == outcome);
         due.for_each(|(label, values)| values.push(env.label(&label.name)));
     };
-    let (mut seed, mut steps) = (0, 0);
+    let mut seed = 0;
+    let mut steps = 0;
     while steps < SAMPLED_STEPS {
         env.reset(seed);
         // A reset counts too, so that this ends where the bot never has advice.
-        (seed, steps) = (seed + 1, steps + 1);
+        seed += 1;
+        steps += 1;
         while let Some(action) = policy(env) {
             record(env, false);
             let ended = env.step(action).ends_episode();

@@ -18,17 +18,17 @@ use std::io::{BufWriter, ErrorKind, Write, stdout};
 use std::sync::Arc;
 
 use anyhow::Result;
-use auxrl_agent::distributed::Ranks;
+use auxrl_distributed::Ranks;
+use auxrl_distributed::cluster::Cluster;
 use clap::Parser;
 use signals::Stopped;
 
-use crate::Interrupted;
-use crate::cluster::Cluster;
-use crate::progress::note;
+use crate::{Interrupted, note};
 
 /// Runs the command, whose name comes first, and gives its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let (command, mut cluster) = (Command::parse_from(arguments), None);
+    let command = Command::parse_from(arguments);
+    let mut cluster = None;
     let joined = if command.takes_ranks() { Cluster::join() } else { Ok(None) };
     let ran = joined.and_then(|joined| {
         cluster = joined;
@@ -64,7 +64,7 @@ enum Command {
     Sweep(sweep::Sweep),
     /// Say whether each arm helps, with intervals, a test and a report
     Compare(compare::Compare),
-    /// Score a trained policy's most likely actions on unseen episodes
+    /// Score a trained policy's greedy actions on unseen episodes
     Eval(eval::Eval),
     /// Print one episode as JSON lines: observations, rewards and labels
     Trace(trace::Trace),

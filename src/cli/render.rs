@@ -52,7 +52,8 @@ impl Render {
                 })
             }
             None => {
-                let (labels, mut script) = (env.spec().labels, Script::parse(&self.actions)?);
+                let labels = env.spec().labels;
+                let mut script = Script::parse(&self.actions)?;
                 let names: Vec<&str> = labels.iter().map(|label| label.name.as_str()).collect();
                 film(&mut env, &HeadSpecs::for_labels(&names.join(","), &labels)?, |env| {
                     Ok((script.next(env), Vec::new()))
@@ -70,10 +71,13 @@ fn film(
     heads: &HeadSpecs,
     mut decide: impl FnMut(&GridEnv) -> Result<(Option<usize>, Vec<f32>)>,
 ) -> Result<(Vec<u8>, usize)> {
-    let (mut film, mut result, mut steps) = (Film::new(heads.len())?, Step::default(), 0);
+    let mut film = Film::new(heads.len())?;
+    let mut result = Step::default();
+    let mut steps = 0;
     loop {
         let (action, predictions) = decide(env)?;
-        let (before, action) = (env.clone(), action.filter(|_| !result.ends_episode()));
+        let before = env.clone();
+        let action = action.filter(|_| !result.ends_episode());
         let status = match action {
             Some(action) => format!("takes: {}", Action::NAMES[action]),
             None if result.ends_episode() => format!("ends with reward {:.3}", result.reward),

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use auxrl_agent::distributed::Ranks;
+use auxrl_distributed::Ranks;
 use clap::Parser;
 
 use super::flags::Flags;
@@ -71,7 +71,8 @@ impl Sweep {
         );
         ensure!(failed.is_empty(), "{status}, and {} failed:{failures}", failed.len());
         let directory = directory.to_string_lossy();
-        let (seconds, directory) = (started.elapsed().as_secs_f64(), shlex::try_quote(&directory)?);
+        let seconds = started.elapsed().as_secs_f64();
+        let directory = shlex::try_quote(&directory)?;
         Ok(writeln!(out, "{status}, after {seconds:.0} s. Next: auxrl compare {directory}")?)
     }
 }

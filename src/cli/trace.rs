@@ -21,9 +21,11 @@ pub struct Trace {
 
 impl Trace {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
-        let (mut env, mut script) = (episode(&self.env, self.seed)?, Script::parse(&self.actions)?);
+        let mut env = episode(&self.env, self.seed)?;
+        let mut script = Script::parse(&self.actions)?;
         let labels = env.spec().labels;
-        let (mut action, mut step) = (None, Step::default());
+        let mut action = None;
+        let mut step = Step::default();
         loop {
             let values = labels.iter().map(|label| {
                 let value = match (env.label(&label.name), label.kind) {

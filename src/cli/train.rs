@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, ensure};
-use auxrl_agent::distributed::Ranks;
+use auxrl_distributed::Ranks;
+use auxrl_distributed::cluster::is_one_of_several_tasks;
 use indicatif::HumanCount;
 
 use super::flags::Flags;
 use super::signals::{Stopped, stop_flag};
-use crate::cluster::is_one_of_several_tasks;
 use crate::source::StopRequest;
 use crate::{Algo, Config, Experiment, Layer, Measure};
 

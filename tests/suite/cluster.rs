@@ -17,8 +17,8 @@ const SETTINGS: [(&str, &str); 8] = [
 
 /// Each rank leaves its process id in a file named after it.
 fn mpirun(sandbox: &Sandbox, ranks: usize, arguments: &str) -> Command {
-    let (mut command, script) =
-        (Command::new("mpirun"), r#"echo $$ > "rank$OMPI_COMM_WORLD_RANK"; exec "$0" "$@""#);
+    let mut command = Command::new("mpirun");
+    let script = r#"echo $$ > "rank$OMPI_COMM_WORLD_RANK"; exec "$0" "$@""#;
     command.args([
         "--oversubscribe",
         "--timeout",

@@ -18,7 +18,8 @@ fn record_error(heads: &str, labels: &(impl LabelSource + ?Sized)) -> String {
 
 #[test]
 fn multiclass_predictions_come_back_environment_by_environment() {
-    let (steps, envs) = (3, 2);
+    let steps = 3;
+    let envs = 2;
     let (mut collector, _) = collector("lit:binary,ahead:multiclass9", steps, envs);
     let output = |env: usize, step: usize, column: usize| (100 * env + 10 * step + column) as f32;
     for step in 0..steps {

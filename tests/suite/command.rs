@@ -18,7 +18,8 @@ fn a_run_directory_holds_what_is_promised() {
         ["checkpoint.bin", "config.toml", events, "log.csv", "summary.json", "weights.safetensors"]
     );
 
-    let (summary, curves) = (sandbox.summary("run"), sandbox.events("run"));
+    let summary = sandbox.summary("run");
+    let curves = sandbox.events("run");
     let numbers: usize = sandbox.weights("run", |_| true).values().map(|bytes| bytes.len() / 4).sum();
     assert_eq!((&summary["frames"], &summary["parameters"]), (&json!(1024), &json!(numbers)));
     assert!(
@@ -123,7 +124,8 @@ fn one_policy_trains_on_several_levels_and_each_is_scored() {
         "train --env {} --aux obj_in_instr --width 16 --frames 30k --eval-episodes 50 --out run",
         levels.join(",")
     ));
-    let (summary, curves) = (sandbox.summary("run"), sandbox.log("run"));
+    let summary = sandbox.summary("run");
+    let curves = sandbox.log("run");
     let successes = levels.map(|level| {
         let alone: Value = serde_json::from_str(
             &sandbox.run(&format!("eval run --env {level} --seed 1e9 --episodes 50 --json")),
@@ -213,7 +215,8 @@ fn a_closed_pipe_is_a_quiet_exit() {
 fn a_run_accounts_for_all_of_its_time() {
     let sandbox = Sandbox::new();
     sandbox.train("--frames 2000 --aux see_obj --shards 2 --out run");
-    let (summary, log) = (sandbox.summary("run"), sandbox.log("run"));
+    let summary = sandbox.summary("run");
+    let log = sandbox.log("run");
     let parts = ["stepping", "labels", "acting", "learning", "waiting", "validating", "other"].map(|part| {
         assert!(log.contains_key(&format!("time/spent/{part}")), "{part}");
         summary["time"][part].as_f64().unwrap()

@@ -16,7 +16,8 @@ fn run(sandbox: &Sandbox, path: &str, change: impl Fn(&mut Config), successes: &
         &format!("{path}/log.csv"),
         format!("frames,eval/success_rate,time/fps\n0,0,\n{}", rows.collect::<String>()),
     );
-    let (frames, last) = (256 * successes.len() as u64, successes[successes.len() - 1]);
+    let frames = 256 * successes.len() as u64;
+    let last = successes[successes.len() - 1];
     if Some(frames) == config.frames || config.target_success.is_some_and(|target| last >= target) {
         let summary = json!({"format": 1, "frames": frames, "episodes": 1, "success": last, "return": 0, "levels": {},
                              "parameters": 1, "seconds": 1, "fps": 1});
@@ -28,7 +29,8 @@ fn run(sandbox: &Sandbox, path: &str, change: impl Fn(&mut Config), successes: &
 fn two_arms() -> Sandbox {
     let sandbox = Sandbox::new();
     for seed in 1..=5 {
-        let (low, top) = (seed as f64 / 100.0, if seed <= 3 { 1.0 } else { 0.9 });
+        let low = seed as f64 / 100.0;
+        let top = if seed <= 3 { 1.0 } else { 0.9 };
         run(&sandbox, &format!("runs/plain{seed}"), |config| config.seed = seed, &[0.0, low, low, 2.0 * low]);
         let head = |config: &mut Config| {
             (config.seed, config.aux) = (seed, if seed == 2 { " x = 1.0" } else { "x" }.into())
@@ -50,7 +52,8 @@ fn assert_is(value: &Value, want: f64) {
 fn runs_are_grouped_by_their_settings_and_unsolved_seeds_are_kept() {
     let sandbox = two_arms();
     let result = compare(&sandbox, "runs");
-    let (plain, head) = (&result["arms"][0], &result["arms"][1]);
+    let plain = &result["arms"][0];
+    let head = &result["arms"][1];
     assert_eq!(json!([plain["name"], plain["runs"], plain["verdict"]]), json!(["no heads", 5, null]));
     assert_eq!(
         json!([head["name"], head["runs"], head["verdict"], head["solved"], head["median_frames"]]),
@@ -195,7 +198,8 @@ fn levels_are_strata_and_their_own_defaults_split_no_arm() {
 
 #[test]
 fn names_stay_text_in_the_page_the_figures_and_the_sheets() {
-    let (sandbox, names) = (Sandbox::new(), ["<script>alert(1)</script>", "=1+1", "é, \"q\" & 'r'"]);
+    let sandbox = Sandbox::new();
+    let names = ["<script>alert(1)</script>", "=1+1", "é, \"q\" & 'r'"];
     let mut sweep = sandbox.command(&format!("sweep {SMALL} --frames 256 --seeds 2 --out study"));
     sweep.args(names.map(|name| format!("--arm={name}=--aux see_obj")));
     assert!(sweep.output().unwrap().status.success());

@@ -60,8 +60,8 @@ fn gradients_match_those_of_the_default_device() {
 
 #[test]
 fn a_checkpoint_moves_between_devices() {
-    let (sandbox, mut command) =
-        (Sandbox::new(), format!("train {SMALL} --log-every 128 --frames 1G --out run"));
+    let sandbox = Sandbox::new();
+    let mut command = format!("train {SMALL} --log-every 128 --frames 1G --out run");
     let mut logged = Vec::new();
     for device in built_in().chain(["cpu"]) {
         let mut running = sandbox.spawn(&format!("{command} --device {device}"));
@@ -70,6 +70,7 @@ fn a_checkpoint_moves_between_devices() {
         assert_eq!(running.0.wait().unwrap().code(), Some(130));
         let all = sandbox.log("run")["time/seconds"].clone();
         assert!(all.starts_with(&logged));
-        (logged, command) = (all, "train --resume run".into());
+        logged = all;
+        command = "train --resume run".into();
     }
 }

@@ -25,8 +25,10 @@ fn batch(specs: &HeadSpecs, labels: &[Vec<Value>], predictions: &Predictions) ->
 
 /// The loss, its gradient and the metrics.
 fn evaluate(heads: &str, outputs: &[Vec<f32>], labels: &[Vec<Value>]) -> (f64, Matrix, auxrl::aux::Metrics) {
-    let (specs, outputs) = (heads.parse().unwrap(), tensor(outputs).require_grad());
-    let (mut updater, predictions) = (SupervisedLossUpdater::new(&specs), Predictions::new(outputs.clone()));
+    let specs = heads.parse().unwrap();
+    let outputs = tensor(outputs).require_grad();
+    let mut updater = SupervisedLossUpdater::new(&specs);
+    let predictions = Predictions::new(outputs.clone());
     let loss = updater.loss(&predictions, &batch(&specs, labels, &predictions));
     let gradient = Matrix::of(outputs.grad(&loss.backward()).unwrap());
     (loss.into_scalar(), gradient, updater.take_metrics())
@@ -112,7 +114,8 @@ fn metrics_cover_the_whole_update_and_shards_add_up() {
     let specs: HeadSpecs = "x:continuous=2".parse().unwrap();
     let zeros = |rows: usize| Predictions::new(tensor(&vec![vec![0.0]; rows]));
     let batch = batch(&specs, &[vec![1.into(), 2.into(), Value::Missing, 4.into()]], &zeros(4));
-    let (mut first, mut second) = (SupervisedLossUpdater::new(&specs), SupervisedLossUpdater::new(&specs));
+    let mut first = SupervisedLossUpdater::new(&specs);
+    let mut second = SupervisedLossUpdater::new(&specs);
     let rows = [0, 1, 2, 3];
     let loss = first.loss(&zeros(2), &batch.select_shard(&rows, 0..2))
         + second.loss(&zeros(2), &batch.select_shard(&rows, 2..4));
@@ -126,7 +129,8 @@ fn metrics_cover_the_whole_update_and_shards_add_up() {
 #[test]
 fn a_continuous_head_learns_in_standard_units_and_reports_in_the_labels() {
     let specs: HeadSpecs = "x:continuous".parse().unwrap();
-    let (mut heads, mut updater) = (Heads::new(&specs, 1, 0), SupervisedLossUpdater::new(&specs));
+    let mut heads = Heads::new(&specs, 1, 0);
+    let mut updater = SupervisedLossUpdater::new(&specs);
     // With no bias, features of zero give outputs of zero.
     let predict = |heads: &Heads| heads.forward(tensor(&[vec![0.0], vec![0.0]]));
     let labels = [vec![900.into(), 1100.into()]];

@@ -1,7 +1,7 @@
 use auxrl::agent::{Agent, Algorithm, Episodes, Iteration};
 use auxrl::aux::HeadSpecs;
 use auxrl::imitation::{Demonstrations, Imitation, ImitationConfig, record};
-use auxrl::nn::{Repeats, StandardNetwork};
+use auxrl::nn::Repeats;
 use auxrl::{Config, Env, seeds};
 
 use crate::support::{Sandbox, assert_near, assert_same_run, wait_until};
@@ -89,12 +89,13 @@ fn a_head_at_coefficient_zero_changes_nothing_else() {
 
 #[test]
 fn every_frame_meets_its_own_labels_and_padding_counts_for_nothing() {
-    let (spec, config) = (Counter::default().spec(), Config { width: 8, ..Config::default() });
+    let spec = Counter::default().spec();
+    let config = Config { width: 8, ..Config::default() };
     let heads = HeadSpecs::for_labels("step:continuous,step:continuous@next,taken", &spec.labels).unwrap();
     let network = config.network().init(spec.observation, 2, &mut seeds::stream(0, "", &[]));
-    let agent: Agent<StandardNetwork> = Agent::new(network, 2, &heads, 0);
-    let (envs, mut demos): (Vec<Box<dyn Env>>, _) =
-        (vec![Box::new(Counter::default())], Demonstrations::new(&spec, &spec.labels));
+    let agent: Agent = Agent::new(network, 2, &heads, 0);
+    let envs: Vec<Box<dyn Env>> = vec![Box::new(Counter::default())];
+    let mut demos = Demonstrations::new(&spec, &spec.labels);
     record(&mut Episodes::new(Box::new(envs), Repeats::default()), Some(&agent), &[0; 12], 99, &mut demos)
         .unwrap();
     assert_eq!((&demos.ends[..3], demos.check()), ([3, 8, 11].as_slice(), Ok(())));
@@ -117,7 +118,7 @@ fn every_frame_meets_its_own_labels_and_padding_counts_for_nothing() {
         .advance(Iteration { progress: 0.0, diagnosed: 0..0, pool: None, stop: &false.into() })
         .unwrap()
         .metrics;
-    // Four episodes count 0 to 2, and three 0 to 4. The policy's own most likely actions were recorded.
+    // Four episodes count 0 to 2, and three 0 to 4. The policy's own greedy actions were recorded.
     for (head, mean) in [("step", 42.0 / 27.0), ("step@next", 69.0 / 27.0), ("taken", 100.0 + 69.0 / 27.0)] {
         let statistics = &trainer.weights().0[&format!("aux.{head}.statistics")].values;
         assert_eq!(statistics[0], 27.0);
@@ -177,8 +178,8 @@ fn levels_with_different_actions_and_labels_share_a_file() {
 
 #[test]
 fn demonstrations_stored_in_format_1_still_open() {
-    let (sandbox, stored) =
-        (Sandbox::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/demos-format-1.npz"));
+    let sandbox = Sandbox::new();
+    let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/demos-format-1.npz");
     std::fs::copy(stored, sandbox.path("d.npz")).unwrap();
     sandbox.run(&format!(
         "imitate {SMALL} --aux expert_action,visit_proportion@next,bot_action --epochs 1 --out run"

@@ -1,7 +1,8 @@
 //! Asynchronous learners on threads, and the normalisers that they share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use auxrl::{Config, Env, EnvSpec, Experiment, Observation, Step};
 
@@ -17,7 +18,8 @@ fn learners_train_one_policy_and_log_their_time_and_staleness() {
     let flags =
         "--env BabyAI-GoToRedBallNoDists-v0 --aux expert_action --width 32 --frames 200k --eval-episodes 200";
     sandbox.run(&format!("train {flags} --learners 3 --out run"));
-    let (summary, log) = (sandbox.summary("run"), sandbox.log("run"));
+    let summary = sandbox.summary("run");
+    let log = sandbox.log("run");
     assert!(summary["success"].as_f64().unwrap() > 0.9, "{summary}");
     let last = |tag: &str| log[tag].last().unwrap().1;
     for (learner, part) in
@@ -128,7 +130,8 @@ impl Env for Fuse {
 
 #[test]
 fn a_learner_that_panics_ends_the_run_with_its_error_and_a_good_checkpoint() {
-    let (sandbox, steps) = (Sandbox::new(), Arc::new(AtomicI64::new(150_000)));
+    let sandbox = Sandbox::new();
+    let steps = Arc::new(AtomicI64::new(150_000));
     let experiment = Experiment::new("Fuse", || Fuse(Cue::default(), steps.clone()));
     let sizes = Config { width: 16, envs: 32, frames: Some(200_000), learners: 4, ..Config::default() };
     let config =

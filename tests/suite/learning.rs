@@ -8,7 +8,8 @@ use crate::support::Sandbox;
 use crate::toys::{Counter, Cue};
 
 fn config(sandbox: &Sandbox, aux: &str) -> Config {
-    let (out, frames) = (Some(sandbox.path("run")), Some(40_000));
+    let out = Some(sandbox.path("run"));
+    let frames = Some(40_000);
     Config { aux: aux.into(), out, frames, envs: 64, steps: 8, width: 32, lr: 5e-3, ..Config::default() }
 }
 

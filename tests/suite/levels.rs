@@ -33,7 +33,8 @@ fn episodes_are_minigrids() {
     let mut digested = BTreeSet::new();
     for line in include_str!("../data/level_digests.txt").lines() {
         let [id, seed, want, actions] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
-        let (mut env, mut hasher) = (level(id), crc32fast::Hasher::new());
+        let mut env = level(id);
+        let mut hasher = crc32fast::Hasher::new();
         env.reset(seed.parse().unwrap());
         for action in [None].into_iter().chain(actions.bytes().map(Some)) {
             let step = action.map_or_else(Step::default, |action| env.step(usize::from(action - b'0')));
@@ -53,7 +54,9 @@ fn episodes_are_minigrids() {
 
 #[test]
 fn put_next_has_the_maze_of_go_to_and_twice_its_time() {
-    let (mut put_next, mut go_to, mut shared) = (level("BabyAI-PutNext-v0"), level("BabyAI-GoTo-v0"), 0);
+    let mut put_next = level("BabyAI-PutNext-v0");
+    let mut go_to = level("BabyAI-GoTo-v0");
+    let mut shared = 0;
     for seed in 0..50 {
         put_next.reset(seed);
         go_to.reset(seed);
@@ -74,7 +77,8 @@ fn the_missions_labels_say_what_its_words_do() {
     };
     for seed in 0..50 {
         env.reset(seed);
-        let (mission, mut phases) = (env.mission_text(), vec![said(&env)]);
+        let mission = env.mission_text();
+        let mut phases = vec![said(&env)];
         while !env.step(env.bot_action().unwrap() as usize).ends_episode() {
             phases.push(said(&env));
         }
@@ -87,7 +91,10 @@ fn the_missions_labels_say_what_its_words_do() {
 #[test]
 fn the_labels_of_locks_lead_from_the_key_to_its_door() {
     let mut env = level("BabyAI-UnlockPickupDist-v1");
-    let (key, door, locked, mut leads) = (5, 4, 2, BTreeSet::new());
+    let key = 5;
+    let door = 4;
+    let locked = 2;
+    let mut leads = BTreeSet::new();
     for seed in 0..100 {
         env.reset(seed);
         let mut color = None;
@@ -133,7 +140,8 @@ fn the_bot_earns_a_reward_on_every_level_with_a_goal() {
 fn a_seeded_reset_gives_the_same_episode_whatever_came_before() {
     for level in Level::all() {
         let play = |env: &mut GridEnv, seed: u64| -> Vec<_> {
-            let (spec, mut stream) = (env.spec(), seeds::stream(seed, "play", &[]));
+            let spec = env.spec();
+            let mut stream = seeds::stream(seed, "play", &[]);
             env.reset(seed);
             let mut ended = false;
             let steps = (0..60).map_while(|_| {
@@ -180,7 +188,9 @@ fn the_bot_uses_only_what_has_been_seen() {
         "BabyAI-GoToObjMazeS4R2-v0",
         "BabyAI-FindObjS5-v0",
     ] {
-        let (mut env, mut advice, mut repeats) = (level(id), HashMap::new(), 0);
+        let mut env = level(id);
+        let mut advice = HashMap::new();
+        let mut repeats = 0;
         for seed in 0..20_000 {
             env.reset(seed);
             let mut history = DefaultHasher::new();

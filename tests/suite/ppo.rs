@@ -3,9 +3,9 @@ use auxrl::aux::HeadSpecs;
 use auxrl::burn::tensor::activation::log_softmax;
 use auxrl::burn::tensor::{Device, Tensor};
 use auxrl::envs::{GridEnv, Level};
-use auxrl::nn::{Gradients, Matrix, NetworkConfig, StandardNetwork, Weights};
-use auxrl::ppo::{Ppo, PpoConfig, Rollout};
-use auxrl::{Config, CoreKind, Env, Network, Sequences, seeds};
+use auxrl::nn::{Gradients, Matrix, NetworkConfig, Weights};
+use auxrl::ppo::{Ppo, PpoConfig, PpoSettings, Rollout};
+use auxrl::{Config, CoreKind, Env, Layer, Sequences, seeds};
 use auxrl_core::Moments;
 
 use crate::support::assert_near;
@@ -14,15 +14,15 @@ use crate::toys::{Counter, Treadmill};
 const CORES: [CoreKind; 4] = [CoreKind::MinGru, CoreKind::Gru, CoreKind::Lstm, CoreKind::None];
 
 fn sizes(envs: usize, steps: usize) -> PpoConfig {
-    PpoConfig {
-        envs,
-        steps,
-        epochs: 1,
-        minibatches: 1,
-        discount: 0.5,
-        gae_lambda: 0.5,
-        ..Config::default().ppo()
-    }
+    config_of(envs, steps, "")
+}
+
+/// `settings` are TOML lines, with commas between them.
+fn config_of(envs: usize, steps: usize, settings: &str) -> PpoConfig {
+    let mut config = Config { envs, steps, discount: 0.5, shards: 2, ..Config::default() };
+    config.ppo = PpoSettings { epochs: 1, minibatches: 1, gae_lambda: 0.5, ..config.ppo };
+    Layer::from_toml(&settings.replace(',', "\n")).unwrap().apply(&mut config).unwrap();
+    config.ppo()
 }
 
 fn trainer<E: Env + Clone + 'static>(
@@ -30,7 +30,7 @@ fn trainer<E: Env + Clone + 'static>(
     heads: &str,
     core: CoreKind,
     config: PpoConfig,
-) -> Ppo<StandardNetwork> {
+) -> Ppo {
     trainer_of(NetworkConfig { width: 16, core, ..Config::default().network() }, env, heads, config)
 }
 
@@ -44,7 +44,7 @@ fn trainer_of<E: Env + Clone + 'static>(
     env: impl Fn() -> E + Sync,
     heads: &str,
     config: PpoConfig,
-) -> Ppo<StandardNetwork> {
+) -> Ppo {
     let spec = env().spec();
     let network = network.init(spec.observation, spec.actions, &mut seeds::stream(0, "test", &[]));
     let agent = Agent::new(network, spec.actions, &HeadSpecs::for_labels(heads, &spec.labels).unwrap(), 0);
@@ -101,8 +101,9 @@ fn a_bad_label_names_the_environment_among_all_shards() {
 fn memory_does_not_survive_a_reset() {
     for core in CORES {
         let mut ppo = trainer(Counter::default, "", core, sizes(1, 6));
-        let (rollout, network) = (ppo.collect().unwrap(), &ppo.agent.network);
-        let stale = Tensor::ones([1, network.memory_size()], &Device::flex());
+        let rollout = ppo.collect().unwrap();
+        let network = &ppo.agent.network;
+        let stale = Tensor::ones([1, network.hidden_size()], &Device::flex());
         let twice = Sequences {
             last_actions: &[None, Some(0), Some(1), None, Some(0), Some(1)],
             ..rollout.sequences()
@@ -177,7 +178,8 @@ fn advantages_do_not_cross_episodes() {
 #[test]
 fn every_frame_is_used_once_an_epoch() {
     for (envs, minibatches, shards) in [(2, 2, 1), (7, 3, 2), (5, 2, 4)] {
-        let config = PpoConfig { minibatches, shards, epochs: 2, ..sizes(envs, 8) };
+        let config =
+            config_of(envs, 8, &format!("minibatches = {minibatches}, shards = {shards}, epochs = 2"));
         let mut ppo = trainer(level, "obj_in_instr", CoreKind::MinGru, config);
         let rollout = ppo.collect().unwrap();
         assert_eq!(rollout.frames.len(), envs * 8);
@@ -193,7 +195,7 @@ fn every_frame_is_used_once_an_epoch() {
 
 #[test]
 fn a_minibatch_of_one_frame_keeps_the_weights_finite() {
-    let config = PpoConfig { advantage_floor: 0.0, ..sizes(1, 1) };
+    let config = config_of(1, 1, "advantage_floor = 0.0");
     let mut ppo = trainer(Counter::default, "step,taken", CoreKind::Lstm, config);
     let before = Weights::of(&ppo.agent);
     for _ in 0..10 {
@@ -206,8 +208,7 @@ fn a_minibatch_of_one_frame_keeps_the_weights_finite() {
 
 #[test]
 fn validation_plays_the_same_episodes_on_any_number_of_environments() {
-    let mut ppo =
-        trainer(level, "", CoreKind::Gru, PpoConfig { minibatches: 4, discount: 0.9, ..sizes(32, 16) });
+    let mut ppo = trainer(level, "", CoreKind::Gru, config_of(32, 16, "minibatches = 4, discount = 0.9"));
     for _ in 0..20 {
         let rollout = ppo.collect().unwrap();
         ppo.update(&rollout, 0.0).unwrap();
@@ -241,7 +242,7 @@ fn diagnostics_are_the_lengths_and_the_cosine_of_plain_gradients() {
     // With one step a sequence and neither value loss nor entropy, PPO's loss is minus the mean of advantage times
     // log-probability, whose gradient burn can work out from plain operations.
     let config =
-        PpoConfig { value_coef: 0.0, entropy: 0.0, entropy_boost: 0.0, advantage_floor: 1.0, ..sizes(32, 1) };
+        config_of(32, 1, "value_coef = 0.0, entropy = 0.0, entropy_boost = 0.0, advantage_floor = 1.0");
     let mut ppo = trainer(level, "see_door,see_obj=0.5", CoreKind::None, config);
     let rollout = ppo.collect().unwrap();
     let metrics = ppo.diagnose(&rollout, 0.0, 1..2);
@@ -286,7 +287,7 @@ fn mini_boss() -> GridEnv {
 fn missions_of_many_phrases_are_learnt_from_as_they_were_acted_on() {
     // Short episodes put missions of different lengths in one sequence.
     let optimizer = OptimizerConfig { lr: 0.03, policy_lr_scale: 3.0, ..sizes(12, 10).optimizer };
-    let config = PpoConfig { episode_cap: Some(13), optimizer, ..sizes(12, 10) };
+    let config = PpoConfig { optimizer, ..config_of(12, 10, "episode_cap = 13") };
     for core in CORES {
         let mut ppo = trainer_of(full_network(core), mini_boss, "task", config);
         for _ in 0..8 {
@@ -301,7 +302,8 @@ fn missions_of_many_phrases_are_learnt_from_as_they_were_acted_on() {
 fn a_player_counts_repeats_as_validation_does() {
     let agent = trainer_of(full_network(CoreKind::Gru), mini_boss, "", sizes(1, 1)).agent;
     let score = evaluate(&agent, &|| Box::new(mini_boss()), 0..40, 7).unwrap();
-    let (mut env, mut steps) = (mini_boss(), 0_u32);
+    let mut env = mini_boss();
+    let mut steps = 0_u32;
     let mut player = Player::new(agent, env.spec().observation);
     for seed in 0..40 {
         env.reset(seed);
@@ -319,7 +321,7 @@ fn a_player_counts_repeats_as_validation_does() {
 fn a_capped_episode_is_worth_its_last_observation_and_the_cap_grows() {
     let make = || GridEnv::new(Level::find("MiniGrid-Playground-v0").unwrap());
     // The cap gains a step in each update of ten frames.
-    let capped = PpoConfig { episode_cap: Some(5), episode_cap_growth: 100_000, ..sizes(1, 10) };
+    let capped = config_of(1, 10, "episode_cap = 5, episode_cap_growth = 100_000");
     let whole = trainer(make, "", CoreKind::Gru, sizes(1, 10)).collect().unwrap();
     let mut ppo = trainer(make, "", CoreKind::Gru, capped);
     let lengths =
@@ -335,14 +337,15 @@ fn a_capped_episode_is_worth_its_last_observation_and_the_cap_grows() {
 fn imitation_adds_a_fading_cross_entropy_with_the_bots_advice() {
     // With a vast floor, advantages vanish, which leaves the imitation term alone.
     let alone =
-        PpoConfig { value_coef: 0.0, entropy: 0.0, entropy_boost: 0.0, advantage_floor: 1e6, ..sizes(32, 1) };
+        config_of(32, 1, "value_coef = 0.0, entropy = 0.0, entropy_boost = 0.0, advantage_floor = 1e6");
     let mut ppo = trainer(
         level,
         "expert_action=0",
         CoreKind::None,
-        PpoConfig { imitate: 4.0, imitate_final: 0.5, ..alone },
+        PpoConfig { settings: PpoSettings { imitate: 4.0, imitate_final: 0.5, ..alone.settings }, ..alone },
     );
-    let (rollout, device) = (ppo.collect().unwrap(), Device::flex().autodiff());
+    let rollout = ppo.collect().unwrap();
+    let device = Device::flex().autodiff();
     let labels = rollout.labels.labels("expert_action").unwrap();
     let advised =
         labels.iter().flat_map(|&label| (0..7).map(move |action| f32::from(action == label as usize)));

@@ -10,7 +10,7 @@ fn every_preset_is_a_sound_config_with_its_own_budget() {
     for (name, _) in PRESETS.iter().filter(|preset| preset.0 != "imitation") {
         let config = Config::from_toml(&format!("preset = '{name}'")).unwrap();
         config.check().unwrap();
-        assert!(config.frames.is_some() && config.imitate == 0.0, "{name}");
+        assert!(config.frames.is_some() && config.ppo.imitate == 0.0, "{name}");
         assert_eq!(
             config.aux.is_empty(),
             ["reward-only", "recipe", "gymnasium", "rdpg", "original"].contains(name)
@@ -46,7 +46,8 @@ fn the_rolling_success_is_that_of_the_last_thousand_episodes() {
         "--env BabyAI-GoToLocalS5N2-v0 --episode-cap 1 --steps 1 --width 8 --log-every 1 --eval-episodes 1";
     sandbox.run(&format!("train {flags} --envs 500 --frames 2500 --out run"));
     let log = sandbox.log("run");
-    let (each, rolling) = (&log["train/success_rate"], &log["train/rolling_success_rate"]);
+    let each = &log["train/success_rate"];
+    let rolling = &log["train/rolling_success_rate"];
     assert_eq!((each.len(), rolling.len()), (5, 4));
     for (pair, rolling) in each.windows(2).zip(rolling) {
         assert!(rolling.1 > 0.0 && (rolling.1 - (pair[0].1 + pair[1].1) / 2.0).abs() < 1e-6, "{each:?}");

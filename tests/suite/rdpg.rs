@@ -22,7 +22,9 @@ fn the_control_tasks_follow_gymnasium() {
         let mut envs = [case.id.clone(), case.id.replace("-v", "NoVelocity-v")]
             .map(|id| ControlEnv::new(ControlTask::find(&id).unwrap()));
         envs.iter_mut().for_each(|env| env.reset(case.seed));
-        let (mut wanted, mut total, mut last) = (case.observations.iter(), 0.0, Step::default());
+        let mut wanted = case.observations.iter();
+        let mut total = 0.0;
+        let mut last = Step::default();
         let mut check = |envs: &[ControlEnv; 2]| {
             let [all, shown] = envs.each_ref().map(|env| match env.observe() {
                 Observation::Mixed { numbers, .. } => numbers,
@@ -105,7 +107,8 @@ impl Env for Echo {
 
 #[test]
 fn it_learns_what_needs_memory_only_with_memory() {
-    let (sandbox, experiment) = (Sandbox::new(), Experiment::new("Echo", Echo::default));
+    let sandbox = Sandbox::new();
+    let experiment = Experiment::new("Echo", Echo::default);
     let trained = |core: &str| {
         let out = sandbox.path(core).display().to_string();
         let settings = [
@@ -120,7 +123,8 @@ fn it_learns_what_needs_memory_only_with_memory() {
         let summary = experiment.train(&experiment.config(settings).unwrap()).unwrap();
         (summary.mean_return, sandbox.log(core)["aux/cue/r2"].last().unwrap().1)
     };
-    let (with, without) = (trained("gru"), trained("none"));
+    let with = trained("gru");
+    let without = trained("none");
     // Without the cue, no action costs less than a quarter on average, and a head knows it on a third of the frames.
     assert!(
         with.0 > -0.03 && with.1 > 0.9 && without.0 <= -0.25 + 1e-6 && without.1 < 0.5,
@@ -167,7 +171,7 @@ fn the_original_preset_has_its_sizes_and_a_run_can_start_from_another() {
     let sandbox = Sandbox::new();
     sandbox.run("train --preset original --env Pendulum-v1 --frames 1 --eval-episodes 1 --out run");
     let config = auxrl::Config::of_run(sandbox.path("run")).unwrap();
-    assert_eq!((config.width, config.lr, config.tau, config.l2), (300, 1e-3, 1e-3, 0.01));
+    assert_eq!((config.width, config.lr, config.rdpg.tau, config.rdpg.l2), (300, 1e-3, 1e-3, 0.01));
     let outputs =
         sandbox.weights("run", |name| ["actor_critic.weight", "critic.value.weight"].contains(&name));
     for bytes in outputs.values() {

@@ -43,8 +43,8 @@ fn a_head_at_coefficient_zero_changes_nothing_else() {
 fn kills_at_any_moment_leave_the_same_run() {
     let sandbox = Sandbox::new();
     for (core, parts) in [("mingru", ""), ("lstm", ""), ("gru", FULL)] {
-        let (reference, flags) =
-            (format!("whole-{core}"), format!("{BUSY} {parts} --shards 2 --core {core}"));
+        let reference = format!("whole-{core}");
+        let flags = format!("{BUSY} {parts} --shards 2 --core {core}");
         sandbox.train(&format!("{flags} --out {reference}"));
         let first = sandbox.spawn(&format!("train {SMALL} {flags} --out {core}"));
         wait_until(|| sandbox.path(core).join("config.toml").exists());
@@ -105,7 +105,8 @@ fn a_runs_config_repeats_it_and_resuming_a_finished_run_changes_nothing() {
 
 /// With a copy of a folder of `tests/data` as `run`.
 fn with_stored(name: &str) -> Sandbox {
-    let (sandbox, stored) = (Sandbox::new(), format!("{}/tests/data/{name}", env!("CARGO_MANIFEST_DIR")));
+    let sandbox = Sandbox::new();
+    let stored = format!("{}/tests/data/{name}", env!("CARGO_MANIFEST_DIR"));
     std::fs::create_dir(sandbox.path("run")).unwrap();
     for file in std::fs::read_dir(stored).unwrap().map(Result::unwrap) {
         std::fs::copy(file.path(), sandbox.path("run").join(file.file_name())).unwrap();

@@ -2,7 +2,8 @@
 
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use auxrl::{Config, Env, EnvSpec, Experiment, Interrupted, Observation, ObservationSpace, Step, seeds};
 

@@ -80,11 +80,11 @@ impl Sandbox {
         tensors
             .into_iter()
             .filter(|(name, _)| keep(name))
-            .map(|(name, view)| (name, view.data().into()))
+            .map(|(name, view)| (auxrl::nn::Weights::current_name(&name), view.data().into()))
             .collect()
     }
 
-    /// The same as numbers.
+    /// The log's columns as numbers.
     pub fn numbers(&self, run: &str, keep: impl Fn(&str) -> bool) -> BTreeMap<String, Vec<f32>> {
         self.weights(run, keep)
             .into_iter()

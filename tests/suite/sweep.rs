@@ -32,10 +32,8 @@ fn a_sweeps_runs_are_those_of_train_and_are_trained_once() {
 
 #[test]
 fn a_killed_sweep_goes_on_to_the_same_results() {
-    let (sandbox, flags) = (
-        Sandbox::new(),
-        "--frames 12k --seeds 2 --checkpoint-every 1000 --log-every 500 --arm moving=--aux=see_obj@shuffled=auto",
-    );
+    let sandbox = Sandbox::new();
+    let flags = "--frames 12k --seeds 2 --checkpoint-every 1000 --log-every 500 --arm moving=--aux=see_obj@shuffled=auto";
     let running = sandbox.spawn(&sweep(flags));
     wait_until(|| sandbox.path(&format!("study/{LEVEL}/moving/seed1/log.csv")).exists());
     sandbox.await_rows(&format!("study/{LEVEL}/moving/seed1"), 6);

@@ -25,7 +25,8 @@ impl Env for Counter {
     }
 
     fn reset(&mut self, _: u64) {
-        (self.step, self.length) = (0, if self.length == 3 { 5 } else { 3 });
+        self.length = if self.length == 3 { 5 } else { 3 };
+        self.step = 0;
     }
 
     fn step(&mut self, _: usize) -> Step {

@@ -16,7 +16,7 @@ pub trait Env: Send {
     /// [`Env::label`] describe its final state until the next reset.
     fn step(&mut self, action: usize) -> Step;
 
-    /// The same for an action of any [`ActionKind`]. An environment whose actions are not one choice implements this,
+    /// [`Env::step`] for an action of any [`ActionKind`]. An environment whose actions are not one choice implements this,
     /// and its [`Env::step`] is never called.
     fn act(&mut self, action: &[f32]) -> Step {
         self.step(action[0] as u32 as usize)

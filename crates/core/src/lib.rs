@@ -12,6 +12,7 @@ mod moments;
 pub mod names;
 mod observation;
 pub mod seeds;
+pub mod settings;
 mod simd;
 mod vec_env;
 
@@ -26,7 +27,7 @@ pub use observation::{Observation, ObservationError, ObservationSpace, Observati
 pub use simd::SIMD;
 pub use vec_env::{Control, EnvError, VecEnv};
 
-/// Figures to log, by TensorBoard tag. A figure that does not apply is absent.
+/// Metrics to log, by TensorBoard tag. A metric that does not apply is absent.
 pub type Metrics = std::collections::BTreeMap<String, f64>;
 
 /// Cuts `0..count` into at most `parts` ranges, none empty, whose lengths differ by at most one.

@@ -101,7 +101,8 @@ impl<A: Arrays> Minibatches<A> {
             }
             0 => Err(MinibatchError::NoData),
             rows => {
-                let (position, order) = (Position::default(), (0..rows).collect());
+                let position = Position::default();
+                let order = (0..rows).collect();
                 Ok(Self { arrays, size, name: None, position, order, pass: None })
             }
         }
@@ -122,7 +123,8 @@ impl<A: Arrays> Minibatches<A> {
 
     /// The next batch, at another size.
     pub fn next_of(&mut self, size: usize) -> A::Batch {
-        let (mut rows, count) = (Vec::with_capacity(size), self.order.len() as u64);
+        let mut rows = Vec::with_capacity(size);
+        let count = self.order.len() as u64;
         while rows.len() < size {
             self.arrange(self.position.0 / count);
             let rest = &self.order[(self.position.0 % count) as usize..];
@@ -183,7 +185,8 @@ mod tests {
     fn a_stream_goes_on_from_any_position() {
         let fresh = || Minibatches::new(0..7, 3).unwrap().shuffled(5, &[9]);
         for taken in 0..9 {
-            let (mut whole, mut resumed) = (fresh(), fresh());
+            let mut whole = fresh();
+            let mut resumed = fresh();
             whole.by_ref().take(taken).for_each(drop);
             resumed.seek(whole.place());
             assert!(whole.take(6).eq(resumed.take(6)));

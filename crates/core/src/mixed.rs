@@ -72,7 +72,8 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
 pub fn spell<const N: usize>(word: &str, alphabet: std::ops::RangeInclusive<u8>) -> [u8; N] {
     use rand::Rng;
 
-    let (mut stream, size) = (crate::seeds::stream(0, word, &[]), alphabet.len() as u64);
+    let mut stream = crate::seeds::stream(0, word, &[]);
+    let size = alphabet.len() as u64;
     std::array::from_fn(|_| alphabet.start() + (stream.next_u64() % size) as u8)
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 pub struct Moments {
     pub count: f64,
     pub mean: f64,
-    /// Of the population: the mean squared deviation.
+    /// The population variance, without Bessel's correction.
     pub variance: f64,
 }
 
@@ -25,7 +25,8 @@ impl Moments {
             return;
         }
         self.count += other.count;
-        let (share, gap) = (other.count / self.count, other.mean - self.mean);
+        let share = other.count / self.count;
+        let gap = other.mean - self.mean;
         self.variance = (1.0 - share) * (self.variance + share * gap * gap) + share * other.variance;
         self.mean += share * gap;
     }
@@ -34,7 +35,7 @@ impl Moments {
         self.variance.sqrt()
     }
 
-    /// What standardises the numbers: their deviation, or 1 while they have not varied.
+    /// What standardises the numbers: their standard deviation, or 1 while they have not varied.
     pub fn scale(&self) -> f32 {
         Some(self.deviation() as f32).filter(|deviation| deviation.is_normal()).unwrap_or(1.0)
     }

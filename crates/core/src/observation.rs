@@ -31,7 +31,8 @@ pub struct SymbolicSpace {
 impl SymbolicSpace {
     /// Every code as its own backdrop.
     pub const NO_BACKDROPS: [u8; 256] = {
-        let (mut table, mut code) = ([0; 256], 0);
+        let mut table = [0; 256];
+        let mut code = 0;
         while code < 256 {
             table[code] = code as u8;
             code += 1;
@@ -56,7 +57,8 @@ impl SymbolicSpace {
     }
 
     pub const fn decode(&self, code: u8) -> [usize; 3] {
-        let (code, [_, second, third]) = (code as usize, self.parts);
+        let code = code as usize;
+        let [_, second, third] = self.parts;
         [code / (second * third), code / third % second, code % third]
     }
 }
@@ -77,7 +79,7 @@ pub struct ObservationError(String);
 pub struct Observations {
     space: ObservationSpace,
     rows: usize,
-    /// Of a row of each buffer.
+    /// The numbers and the symbols in a row.
     widths: (usize, usize),
     numbers: Vec<f32>,
     /// For each row, its cells and then its words, padded with 0.

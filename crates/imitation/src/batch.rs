@@ -1,16 +1,16 @@
-//! Packs whole episodes into sequences of one length, so that little is padding and no memory is cut short.
+//! Packs whole episodes into sequences of one length, so that little is padding and no hidden state is cut short.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use auxrl_agent::{Agent, Batch, Minibatch, TrainError, number_of};
 use auxrl_aux::{
     ExtraInfoCollector, HeadSpecs, LabelBatch, LabelSource, SequenceBatch, Timing, Totals, Value,
 };
 use auxrl_core::{ActionKind, Observations};
-use auxrl_nn::{Matrix, Network, Repeats};
+use auxrl_nn::{Matrix, Repeats};
+use auxrl_train::{Agent, Batch, Minibatch, TrainError, number_of};
 
 use crate::Demonstrations;
 
@@ -29,7 +29,7 @@ pub struct Packed<'a> {
     /// `None` is padding.
     places: Vec<Option<Place>>,
     pub labels: LabelBatch,
-    /// Those that are not padding.
+    /// The rows that are not padding.
     frames: usize,
 }
 
@@ -51,13 +51,13 @@ pub struct Packer {
 }
 
 impl Packer {
-    pub fn new<N: Network>(demos: Arc<Demonstrations>, agent: &Agent<N>, discount: f32) -> Self {
+    pub fn new(demos: Arc<Demonstrations>, agent: &Agent, discount: f32) -> Self {
         Self {
             demos,
             heads: agent.aux.specs().clone(),
             action_kind: agent.action_kind.clone(),
             repeats: agent.repeats(),
-            hidden_size: agent.network.memory_size(),
+            hidden_size: agent.network.hidden_size(),
             discount,
         }
     }
@@ -68,15 +68,15 @@ impl Packer {
         let mut spans: Vec<_> =
             episodes.iter().map(|&episode| (demos.frames(episode..episode + 1), episode)).collect();
         spans.sort_by_key(|(frames, _)| Reverse(frames.len()));
-        let (longest, frames) =
-            (spans[0].0.len(), spans.iter().map(|(frames, _)| frames.len()).sum::<usize>());
+        let longest = spans[0].0.len();
+        let frames = spans.iter().map(|(frames, _)| frames.len()).sum::<usize>();
         // The longest episode left goes to the emptiest sequence. An even count of those suits two shards.
         let count = match frames / longest {
             ..2 => 1,
             count => count / 2 * 2,
         };
-        let (mut sequences, mut emptiest) =
-            (vec![Vec::new(); count], BinaryHeap::from_iter((0..count).map(|index| Reverse((0, index)))));
+        let mut sequences = vec![Vec::new(); count];
+        let mut emptiest = BinaryHeap::from_iter((0..count).map(|index| Reverse((0, index))));
         for (span, episode) in spans {
             let Reverse((filled, index)) = &mut *emptiest.peek_mut().expect("there is a sequence");
             let place = |frame| {
@@ -109,7 +109,10 @@ impl Minibatch for Packed<'_> {
     }
 
     fn totals(&self) -> Totals {
-        [self.frames].into_iter().chain(self.labels.counts(&Vec::from_iter(0..self.places.len()))).collect()
+        Totals {
+            frames: self.frames,
+            labels: self.labels.counts(&Vec::from_iter(0..self.places.len())).collect(),
+        }
     }
 
     fn shard(&self, sequences: Range<usize>, totals: &Totals) -> Batch<Frame> {
@@ -118,7 +121,10 @@ impl Minibatch for Packed<'_> {
         let places = &self.places[rows.clone()];
         let mut observations = Observations::zeros(demos.spec.observation, places.len());
         let mut counter = self.packer.repeats.clone();
-        let (mut last_actions, mut repeats, mut actions, mut frame) = (Vec::new(), Vec::new(), Vec::new(), 0);
+        let mut last_actions = Vec::new();
+        let mut repeats = Vec::new();
+        let mut actions = Vec::new();
+        let mut frame = 0;
         for (row, place) in places.iter().enumerate() {
             // Padding repeats the frame before it, which the encoder then works out only once.
             frame = place.map_or(frame, |place| place.frame);
@@ -149,8 +155,8 @@ impl Minibatch for Packed<'_> {
             actions,
             rewards,
             is_learnt: places.iter().map(Option::is_some).collect(),
-            labels: self.labels.select(&Vec::from_iter(rows)).within(&totals[1..]),
-            learnt_in_minibatch: totals[0],
+            labels: self.labels.select(&Vec::from_iter(rows)).within(&totals.labels),
+            learnt_in_minibatch: totals.frames,
         };
         Batch { sequences, frames }
     }

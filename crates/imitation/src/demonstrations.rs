@@ -59,7 +59,7 @@ impl Demonstrations {
         self.ends.len()
     }
 
-    /// About how much memory they take.
+    /// About how much hidden state they take.
     pub fn bytes(&self) -> usize {
         let labels = self.labels.iter().map(|label| label.values.len() + label.last.len()).sum::<usize>();
         let floats =
@@ -67,7 +67,7 @@ impl Demonstrations {
         size_of::<f32>() * floats + self.symbols.len() + self.missions.len()
     }
 
-    /// Those of these episodes.
+    /// The frames of these episodes.
     pub fn frames(&self, episodes: Range<usize>) -> Range<usize> {
         let start = |episode: usize| episode.checked_sub(1).map_or(0, |before| self.ends[before] as usize);
         start(episodes.start)..start(episodes.end)
@@ -110,7 +110,8 @@ impl Demonstrations {
 
     /// Moves the episodes of `other`, which has the same labels, to the end.
     pub fn append(&mut self, other: &mut Self) {
-        let (frames, missions) = (self.rewards.len() as u64, self.missions.len() / self.widths()[2].max(1));
+        let frames = self.rewards.len() as u64;
+        let missions = self.missions.len() / self.widths()[2].max(1);
         self.ends.extend(other.ends.drain(..).map(|end| frames + end));
         self.mission_rows.extend(other.mission_rows.drain(..).map(|row| missions as u32 + row));
         self.seeds.append(&mut other.seeds);
@@ -128,7 +129,8 @@ impl Demonstrations {
 
     /// Keeps each mission once.
     pub fn merge_missions(&mut self) {
-        let (all, mut known) = (std::mem::take(&mut self.missions), HashMap::new());
+        let all = std::mem::take(&mut self.missions);
+        let mut known = HashMap::new();
         let rows = all.chunks(self.widths()[2].max(1)).map(|words| {
             let next = known.len() as u32;
             *known.entry(words).or_insert_with(|| {
@@ -177,7 +179,7 @@ impl Demonstrations {
         Ok(())
     }
 
-    /// The same for the labels, which [`crate::record`] has already checked if it made them.
+    /// [`Demonstrations::check`] for the labels, which [`crate::record`] has already checked if it made them.
     pub fn check_labels(&self) -> Result<(), String> {
         for Label { spec, values, last } in &self.labels {
             let rows = values.chunks(spec.kind.values()).chain(last.chunks(spec.kind.values()));

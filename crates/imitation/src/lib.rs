@@ -9,8 +9,10 @@ mod batch;
 mod demonstrations;
 mod loss;
 mod record;
+mod settings;
 mod trainer;
 
 pub use demonstrations::{Demonstrations, Label};
 pub use record::record;
+pub use settings::ImitationSettings;
 pub use trainer::{Imitation, ImitationConfig, ImitationState};

@@ -1,18 +1,12 @@
 //! Behavioural cloning's loss. Change an equation here, and the agent trains on the change.
 
-use auxrl_agent::{Agent, Batch, Forward, Loss};
 use auxrl_core::{ActionKind, Means};
-use auxrl_nn::Network;
+use auxrl_train::{Agent, Batch, Forward, Loss};
 
 use crate::batch::Frame;
 
 /// The negative log-likelihood of the recorded actions, plus `value_coef` times the value's squared error.
-pub fn cloning_loss<N: Network>(
-    agent: &Agent<N>,
-    forward: &Forward,
-    batch: &Batch<Frame>,
-    value_coef: f32,
-) -> Loss {
+pub fn cloning_loss(agent: &Agent, forward: &Forward, batch: &Batch<Frame>, value_coef: f32) -> Loss {
     let log_probs = agent.distribution.log_prob(agent.policy_outputs(forward), &batch.actions);
     let mut metrics = Means::default();
     let loss = batch.mean([log_probs, agent.values(forward)], |row, [log_prob, value]| {

@@ -1,16 +1,16 @@
 //! Records the episodes of a policy, or of the environment's expert.
 
-use auxrl_agent::{Agent, Episodes, TrainError};
 use auxrl_core::{LabelSpec, Value};
-use auxrl_nn::{Matrix, Network};
+use auxrl_nn::Matrix;
+use auxrl_train::{Agent, Episodes, TrainError};
 
 use crate::Demonstrations;
 
 /// Plays each of `seeds` for at most `cap` steps, and adds the episodes to `into` in that order. An agent plays its most
 /// likely actions. Without one, the label `expert_action` plays, and only its successes are kept.
-pub fn record<N: Network>(
+pub fn record(
     episodes: &mut Episodes,
-    agent: Option<&Agent<N>>,
+    agent: Option<&Agent>,
     seeds: &[u64],
     cap: usize,
     into: &mut Demonstrations,
@@ -21,13 +21,15 @@ pub fn record<N: Network>(
     for seeds in seeds.chunks(each.len()) {
         episodes.reset(&seeds.iter().copied().enumerate().collect::<Vec<_>>())?;
         let mut playing = Vec::from_iter(0..seeds.len());
-        let mut memory = Matrix::zeros(playing.len(), agent.map_or(0, |agent| agent.network.memory_size()));
+        let mut hidden_state =
+            Matrix::zeros(playing.len(), agent.map_or(0, |agent| agent.network.hidden_size()));
         while !playing.is_empty() {
-            let (sight, mut is_lost) = (episodes.observe(&playing)?, vec![false; playing.len()]);
+            let input = episodes.observe(&playing)?;
+            let mut is_lost = vec![false; playing.len()];
             let actions = match agent {
                 Some(agent) => {
-                    let output = agent.forward(sight.sequences(), &memory);
-                    memory = Matrix::of(output.hidden_state.clone());
+                    let output = agent.forward(input.sequences(), &hidden_state);
+                    hidden_state = Matrix::of(output.hidden_state.clone());
                     agent.mode(&output)
                 }
                 None => advised(episodes, &playing, blank.spec.actions, &mut is_lost)?,
@@ -35,11 +37,12 @@ pub fn record<N: Network>(
             for (row, (&env, action)) in
                 playing.iter().zip(actions.chunks(actions.len() / playing.len())).enumerate()
             {
-                each[env].push_observation(sight.observations.row(row));
+                each[env].push_observation(input.observations.row(row));
                 each[env].actions.extend_from_slice(action);
                 read_labels(episodes, env, &mut each[env], Moment::Before)?;
             }
-            let (steps, mut kept) = (episodes.step(&playing, &actions)?.to_vec(), Vec::new());
+            let steps = episodes.step(&playing, &actions)?.to_vec();
+            let mut kept = Vec::new();
             for (row, (&env, step)) in playing.iter().zip(steps).enumerate() {
                 let own = &mut each[env];
                 own.rewards.push(step.reward);
@@ -58,7 +61,8 @@ pub fn record<N: Network>(
                 }
             }
             if kept.len() < playing.len() {
-                (memory, playing) = (memory.select(&kept), kept.iter().map(|&row| playing[row]).collect());
+                hidden_state = hidden_state.select(&kept);
+                playing = kept.iter().map(|&row| playing[row]).collect();
             }
         }
         each.iter_mut().for_each(|own| into.append(own));

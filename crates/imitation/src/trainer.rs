@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use auxrl_agent::{
+use auxrl_aux::Balancer;
+use auxrl_core::{Metrics, Minibatches, Position};
+use auxrl_nn::{Adam, Weights, parallel};
+use auxrl_train::{
     Agent, AgentOptimizer, Algorithm, Batch, Communicator, Distributed, Forward, Iteration, Loss, LossFn,
     LossMetrics, Minibatch, OptimizerConfig, Report, Stopwatch, TimeSpent, TrainError, diagnostics, in_pool,
 };
-use auxrl_aux::Balancer;
-use auxrl_core::{Metrics, Minibatches, Position};
-use auxrl_nn::{Adam, Network, Weights, parallel};
 use burn::module::Module;
 use serde::{Deserialize, Serialize};
 
@@ -45,8 +45,8 @@ pub struct ImitationConfig {
     pub is_frozen: bool,
 }
 
-pub struct Imitation<N: Network> {
-    agent: Agent<N>,
+pub struct Imitation {
+    agent: Agent,
     config: ImitationConfig,
     packer: Arc<Packer>,
     /// Tells these demonstrations from others.
@@ -66,10 +66,10 @@ pub struct ImitationState {
     balancer: Balancer,
 }
 
-impl<N: Network> Imitation<N> {
+impl Imitation {
     /// `demos` must have passed their check. A state is restored only with the same `checksum`.
     pub fn new(
-        mut agent: Agent<N>,
+        mut agent: Agent,
         demos: Arc<Demonstrations>,
         checksum: u32,
         config: ImitationConfig,
@@ -104,9 +104,9 @@ impl<N: Network> Imitation<N> {
         Ok(())
     }
 
-    fn objective(&self) -> impl LossFn<N, Frame> + use<N> {
+    fn objective(&self) -> impl LossFn<Frame> + use<> {
         let ImitationConfig { value_coef, is_frozen, .. } = self.config;
-        move |agent: &Agent<N>, forward: &Forward, batch: &Batch<Frame>| {
+        move |agent: &Agent, forward: &Forward, batch: &Batch<Frame>| {
             if is_frozen { Loss::default() } else { cloning_loss(agent, forward, batch, value_coef) }
         }
     }
@@ -183,11 +183,10 @@ impl<N: Network> Imitation<N> {
     }
 }
 
-impl<N: Network> Algorithm for Imitation<N> {
-    type Network = N;
+impl Algorithm for Imitation {
     type State = ImitationState;
 
-    fn agent(&self) -> &Agent<N> {
+    fn agent(&self) -> &Agent {
         &self.agent
     }
 
@@ -237,7 +236,7 @@ impl<N: Network> Algorithm for Imitation<N> {
     }
 }
 
-impl<N: Network> Distributed for Imitation<N> {
+impl Distributed for Imitation {
     fn communicator(&mut self) -> &mut Communicator {
         &mut self.optimizer.communicator
     }

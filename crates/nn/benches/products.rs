@@ -7,8 +7,8 @@ use auxrl_nn::{Linear, Precision, init};
 use burn::tensor::Device;
 
 fn main() {
-    let ([rows, inputs, outputs], stream) =
-        ([264, 256, 384], &mut auxrl_core::seeds::stream(0, "bench", &[]));
+    let [rows, inputs, outputs] = [264, 256, 384];
+    let stream = &mut auxrl_core::seeds::stream(0, "bench", &[]);
     let layer = Linear { precision: Precision::Auto, ..Linear::new(inputs, outputs, 1.0, stream) };
     let input = init::normal(rows, inputs, 1.0, stream).into_tensor(&Device::flex());
     let seconds = (0..2000).map(|_| {

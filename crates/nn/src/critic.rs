@@ -6,8 +6,8 @@ use burn::module::Module;
 use burn::tensor::{Device, Tensor};
 
 use crate::cores::{Carry, CoreKind, RecurrentCore, core};
-use crate::cues::CueRows;
 use crate::encoder::Encoder;
+use crate::extra_inputs::ExtraInputRows;
 use crate::{Linear, Matrix, MissionKind, NetworkConfig, NetworkParts, Plugged, Sequences, ValueHead};
 
 /// An encoder of an observation and an action, an LSTM with a skip connection, one hidden layer, and the Q head.
@@ -42,9 +42,15 @@ impl Critic {
         let mission =
             if config.mission == MissionKind::Bag { MissionKind::Bag } else { MissionKind::Ordered };
         let config = NetworkConfig { mission, ..*config };
-        let kind = if config.has_memory() { CoreKind::Lstm } else { CoreKind::None };
+        let kind = if config.is_recurrent() { CoreKind::Lstm } else { CoreKind::None };
         Self {
-            encoder: Encoder::new(&config, parts.encoder, space, CueRows::new(0, false, false, 0), stream),
+            encoder: Encoder::new(
+                &config,
+                parts.encoder,
+                space,
+                ExtraInputRows::new(0, false, false, 0),
+                stream,
+            ),
             action: Linear::new(actions, width, 1.4, stream),
             core: core(kind, parts.cell, width, precision, stream),
             hidden: Linear { precision, ..Linear::new(width, width, 1.4, stream) },
@@ -63,7 +69,7 @@ impl Critic {
         (self.q_head(outputs), history)
     }
 
-    /// The same without the Q-values.
+    /// [`Critic::forward`] without the Q-values.
     pub fn history(&self, input: Sequences, actions: &[f32]) -> History {
         self.unroll(input, actions).1
     }

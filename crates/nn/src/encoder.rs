@@ -2,16 +2,16 @@
 
 use auxrl_core::seeds::Stream;
 use auxrl_core::{ObservationSpace, Observations};
+use auxrl_kernels::ops::view::{self, CELL_WIDTH, PART_WIDTH};
+use auxrl_kernels::ops::{MISSION_WIDTH, Spread, distinct};
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 
-use crate::cues::{CueRows, Cues};
-use crate::distinct::{Spread, distinct};
+use crate::extra_inputs::{ExtraInputRows, ExtraInputs};
 use crate::fused::{Fused, Sum};
-use crate::mission::{MISSION_WIDTH, MissionEncoder};
 use crate::mixed::MixedReader;
 use crate::norm::NormRelu;
-use crate::view::{self, CELL_WIDTH, PART_WIDTH};
+use crate::symbolic::mission::MissionEncoder;
 use crate::{Linear, Matrix, MissionKind, NetworkConfig, ObservationEncoder, Plugged, Sequences, init};
 
 #[derive(Module, Debug)]
@@ -21,8 +21,7 @@ pub struct Encoder {
     /// A user's, in place of those two.
     own: Option<Plugged<dyn ObservationEncoder>>,
     linear: Linear,
-    /// Stored weights know the cues by the name of the first.
-    last_action: Option<Cues>,
+    extra_inputs: Option<ExtraInputs>,
     norm: NormRelu,
 }
 
@@ -50,7 +49,7 @@ impl Encoder {
         config: &NetworkConfig,
         own: Option<Plugged<dyn ObservationEncoder>>,
         space: ObservationSpace,
-        cues: CueRows,
+        extra_inputs: ExtraInputRows,
         stream: &mut Stream,
     ) -> Self {
         // To the rest of the encoder, a user's rows are a vector observation.
@@ -83,7 +82,7 @@ impl Encoder {
             mixed,
             own,
             linear,
-            last_action: Cues::new(cues, width, stream),
+            extra_inputs: ExtraInputs::new(extra_inputs, width, stream),
             norm: NormRelu::new(width),
         }
     }
@@ -97,21 +96,22 @@ impl Encoder {
     pub fn forward(&self, input: Sequences, more: Option<Tensor<2>>) -> (Tensor<2>, Vec<u32>) {
         let (sums, views) = self.observe(input.observations);
         let frames = || (0..views.len() as u32).collect();
-        let (offsets, places) = match (self.last_action.as_ref().map(|cues| cues.forward(input)), more) {
-            (Some(cues), None) => cues,
-            (None, Some(more)) => (more, frames()),
-            (Some((cues, places)), Some(more)) => {
-                (Sum.apply([more, Spread(places).apply([cues]).value]).value, frames())
-            }
-            (None, None) => {
-                let [rows, width] = sums.dims();
-                let nothing = Matrix::zeros(1, width).into_tensor(&sums.device());
-                return (
-                    self.norm.forward(sums, nothing, (0..rows as u32).map(|row| [row, 0]).collect()),
-                    views,
-                );
-            }
-        };
+        let (offsets, places) =
+            match (self.extra_inputs.as_ref().map(|extra_inputs| extra_inputs.forward(input)), more) {
+                (Some(extra_inputs), None) => extra_inputs,
+                (None, Some(more)) => (more, frames()),
+                (Some((extra_inputs, places)), Some(more)) => {
+                    (Sum.apply([more, Spread(places).apply([extra_inputs]).value]).value, frames())
+                }
+                (None, None) => {
+                    let [rows, width] = sums.dims();
+                    let nothing = Matrix::zeros(1, width).into_tensor(&sums.device());
+                    return (
+                        self.norm.forward(sums, nothing, (0..rows as u32).map(|row| [row, 0]).collect()),
+                        views,
+                    );
+                }
+            };
         let (rows, places) = distinct(views.into_iter().zip(places));
         (self.norm.forward(sums, offsets, rows.into_iter().map(Into::into).collect()), places)
     }

@@ -1,58 +1,46 @@
-//! Networks on burn, and what makes them fast on a processor: fused operations and a fused optimiser.
+//! Networks as burn modules: encoders, recurrent cores, action distributions and the critic, with their optimiser. It knows no
+//! algorithm and no concrete environment.
 //!
 //! Tensors here have rank 2, with one row for each frame. Frames are ordered sequence by sequence: row
 //! `s * steps + t` is step `t` of sequence `s`.
 
-mod adam;
-mod buffer;
+#![forbid(unsafe_code)]
+
+mod any_network;
 mod cores;
 mod critic;
-mod cues;
-mod distinct;
 pub mod distributions;
-mod dual;
 mod encoder;
-pub mod fused;
-mod glance;
-mod gradients;
+mod extra_inputs;
 pub mod init;
 mod linear;
-pub mod math;
-mod matmul;
-mod matrix;
-mod mission;
 mod mixed;
 mod network;
 mod norm;
-mod orthogonal;
-pub mod parallel;
+mod optim;
 mod parts;
-mod phrases;
 mod plugged;
-mod prepared;
-mod publish;
 mod repeats;
-mod simd;
-mod softmax;
-pub mod statistics;
-mod tape;
-mod view;
+mod running_moments;
+mod state;
+mod symbolic;
 mod weights;
 
-pub use adam::{Adam, NotFinite, Pace};
+pub use any_network::AnyNetwork;
+pub use auxrl_kernels::adam::Pace;
+pub use auxrl_kernels::{Dual, Matrix, Precision, Softmax, fused, math, parallel, sum_over_frames};
 pub use cores::CoreKind;
 pub use critic::{Critic, History};
-pub use dual::{Dual, sum_over_frames};
-pub use gradients::{Differentiator, Gradients};
 pub use linear::Linear;
-pub use matmul::Precision;
-pub use matrix::Matrix;
-pub use mission::MissionKind;
 pub use network::{Network, NetworkConfig, Sequences, StandardNetwork};
+pub use optim::adam::{Adam, NamedParameter, NotFinite};
+pub use optim::gradients::{Differentiator, Gradients};
 pub use parts::{NetworkParts, ObservationEncoder, RecurrentCell, ValueHead};
 pub use plugged::{Part, Plugged};
 pub use repeats::{RepeatPenalty, Repeats};
-pub use softmax::Softmax;
-pub use weights::{
-    Weight, Weights, WeightsError, current_names, follow, parameters, replace_parameters, trainable_count,
+pub use running_moments::RunningMoments;
+pub use state::{
+    Normalizers, follow, normalizers, parameters, replace_normalizers, replace_parameters, trainable_count,
 };
+pub use symbolic::mission::MissionKind;
+pub use weights::{Weight, Weights, WeightsError, current_names};

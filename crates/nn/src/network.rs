@@ -1,23 +1,23 @@
 use auxrl_core::seeds::Stream;
 use auxrl_core::{ObservationSpace, Observations};
+use auxrl_kernels::ops::Spread;
 use burn::module::{Module, ModuleDisplay};
 use burn::tensor::Tensor;
 
 use crate::cores::{Carry, CoreKind, RecurrentCore, core};
-use crate::cues::CueRows;
-use crate::distinct::Spread;
 use crate::encoder::Encoder;
+use crate::extra_inputs::ExtraInputRows;
 use crate::fused::{Fused, join_columns};
-use crate::glance::Glance;
 use crate::mixed::MixedReader;
-use crate::phrases::PhraseReader;
+use crate::symbolic::object_attention::ObjectAttention;
+use crate::symbolic::phrases::PhraseReader;
 use crate::{Linear, Matrix, MissionKind, NetworkParts, Plugged, Precision};
 
 /// Sequences of equal length, one after another.
 #[derive(Clone, Copy)]
 pub struct Sequences<'a> {
     pub observations: &'a Observations,
-    /// For each frame, the action that led to it. `None` starts an episode, and memory must be cleared there.
+    /// For each frame, the action that led to it. `None` starts an episode, and hidden state must be cleared there.
     pub last_actions: &'a [Option<u32>],
     /// For each frame, its [`crate::Repeats::counts`]. Empty without a [`Network::repeat_penalty`].
     pub repeats: &'a [u8],
@@ -44,7 +44,7 @@ pub trait Network: Module + ModuleDisplay + Sync + 'static {
         None
     }
 
-    /// That of the layers that read the features.
+    /// The precision of the layers that read the features.
     fn precision(&self) -> Precision {
         Precision::F32
     }
@@ -52,9 +52,9 @@ pub trait Network: Module + ModuleDisplay + Sync + 'static {
     /// Is shown each rollout once it has been learnt from, for any running statistics.
     fn adapt(&mut self, _observations: &Observations) {}
 
-    /// Takes the memory before each sequence, `[sequences, memory_size]`. Gives the features of each frame,
-    /// `[frames, feature_size]`, and the memory after each sequence.
-    fn forward(&self, input: Sequences, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>);
+    /// Takes the hidden state before each sequence, `[sequences, memory_size]`. Gives the features of each frame,
+    /// `[frames, feature_size]`, and the hidden state after each sequence.
+    fn forward(&self, input: Sequences, hidden_state: Tensor<2>) -> (Tensor<2>, Tensor<2>);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,7 +67,7 @@ pub struct NetworkConfig {
     pub last_action: bool,
     /// See [`Network::repeat_penalty`]. 0 counts nothing.
     pub repeat_penalty: f32,
-    /// Whether the memory takes a second look at the things in view.
+    /// Whether there is object attention.
     pub glance: bool,
     pub precision: Precision,
 }
@@ -87,32 +87,36 @@ impl NetworkConfig {
     ) -> StandardNetwork {
         let Self { width, precision, .. } = *self;
         let symbolic = if let ObservationSpace::Symbolic(space) = space { Some(space) } else { None };
-        let repeat_penalty = Some(self.repeat_penalty).filter(|&size| size > 0.0 && self.has_memory());
-        let cues = CueRows::new(actions, self.last_action && self.has_memory(), repeat_penalty.is_some(), 0);
-        let glance = symbolic.filter(|_| self.glance && self.has_memory());
-        let glance = glance.map(|space| Glance::new(space, width, precision, stream));
-        let (thought, phrases) = (
-            width + glance.as_ref().map_or(0, Glance::outputs),
-            symbolic.filter(|_| self.mission == MissionKind::Phrases),
+        let repeat_penalty = Some(self.repeat_penalty).filter(|&size| size > 0.0 && self.is_recurrent());
+        let extra_inputs = ExtraInputRows::new(
+            actions,
+            self.last_action && self.is_recurrent(),
+            repeat_penalty.is_some(),
+            0,
         );
+        let attended = symbolic.filter(|_| self.glance && self.is_recurrent());
+        let object_attention = attended.map(|space| ObjectAttention::new(space, width, precision, stream));
+        let hidden_inputs = width + object_attention.as_ref().map_or(0, ObjectAttention::outputs);
+        let phrases = symbolic.filter(|_| self.mission == MissionKind::Phrases);
         StandardNetwork {
-            encoder: Encoder::new(self, parts.encoder, space, cues, stream),
-            hidden: Linear { precision, ..Linear::new(thought, width, 1.4, stream) },
+            encoder: Encoder::new(self, parts.encoder, space, extra_inputs, stream),
+            hidden: Linear { precision, ..Linear::new(hidden_inputs, width, 1.4, stream) },
             core: core(self.core, parts.cell, width, precision, stream),
             phrases: phrases.map(|space| PhraseReader::new(self, space, actions, stream)),
-            glance,
+            object_attention,
             repeat_penalty,
         }
     }
 
-    /// The last action and the counts of repeats are memories too, so a network without a core goes without them.
-    pub(crate) fn has_memory(&self) -> bool {
+    /// The last action and the counts of repeats are hidden states too, so a network without a core goes without them.
+    pub(crate) fn is_recurrent(&self) -> bool {
         self.core != CoreKind::None
     }
 
     /// Upper estimates of the numbers in the weights, and in one frame's activations and their gradients.
     pub fn footprint(&self, space: ObservationSpace) -> (f64, f64) {
-        let (inputs, width) = (Encoder::inputs(space) as f64, self.width as f64);
+        let inputs = Encoder::inputs(space) as f64;
+        let width = self.width as f64;
         // The phrases' network is half as wide, and runs up to eight times.
         let [weights, passes] = if self.mission == MissionKind::Phrases { [1.5, 5.0] } else { [1.0; 2] };
         let patches = if let ObservationSpace::Mixed(space) = space { MixedReader::work(space) } else { 0 };
@@ -123,14 +127,14 @@ impl NetworkConfig {
     }
 }
 
-/// An encoder, a recurrent core with a skip connection, and one hidden layer. The phrases feed the encoder, and the
-/// glance the hidden layer.
+/// An encoder, a recurrent core with a skip connection, and one hidden layer. The phrases feed the encoder, and
+/// object attention the hidden layer.
 #[derive(Module, Debug)]
 pub struct StandardNetwork {
     encoder: Encoder,
     core: Option<Plugged<dyn RecurrentCore>>,
     hidden: Linear,
-    glance: Option<Glance>,
+    object_attention: Option<ObjectAttention>,
     phrases: Option<PhraseReader>,
     #[module(skip)]
     repeat_penalty: Option<f32>,
@@ -138,19 +142,24 @@ pub struct StandardNetwork {
 
 impl StandardNetwork {
     /// `more` is added to what the encoder sees of each frame.
-    fn trunk(&self, input: Sequences, more: Option<Tensor<2>>, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
+    fn trunk(
+        &self,
+        input: Sequences,
+        more: Option<Tensor<2>>,
+        hidden_state: Tensor<2>,
+    ) -> (Tensor<2>, Tensor<2>) {
         let (encoded, rows) = self.encoder.forward(input, more);
         let Some(core) = &self.core else {
-            return (Spread(rows).apply([self.hidden.forward_relu(encoded)]).value, memory);
+            return (Spread(rows).apply([self.hidden.forward_relu(encoded)]).value, hidden_state);
         };
-        let (remembered, memory) = core.forward(encoded, rows, input, memory, Carry::Last);
-        let thought = match &self.glance {
-            Some(glance) => {
-                join_columns(vec![remembered.clone(), glance.forward(remembered, input.observations)])
+        let (outputs, hidden_state) = core.forward(encoded, rows, input, hidden_state, Carry::Last);
+        let hidden_inputs = match &self.object_attention {
+            Some(attention) => {
+                join_columns(vec![outputs.clone(), attention.forward(outputs, input.observations)])
             }
-            None => remembered,
+            None => outputs,
         };
-        (self.hidden.forward_relu(thought), memory)
+        (self.hidden.forward_relu(hidden_inputs), hidden_state)
     }
 }
 
@@ -161,7 +170,7 @@ impl Network for StandardNetwork {
 
     fn memory_size(&self) -> usize {
         self.core.as_ref().map_or(0, |core| core.hidden_size())
-            + self.phrases.as_ref().map_or(0, PhraseReader::memory_size)
+            + self.phrases.as_ref().map_or(0, PhraseReader::hidden_size)
     }
 
     fn repeat_penalty(&self) -> Option<f32> {
@@ -173,7 +182,7 @@ impl Network for StandardNetwork {
     }
 
     fn is_embedding(name: &str) -> bool {
-        ["encoder.symbols.", "encoder.last_action.", "encoder.mixed.text."]
+        ["encoder.symbols.", "encoder.extra_inputs.", "encoder.mixed.text."]
             .iter()
             .any(|part| name.contains(part))
     }
@@ -182,15 +191,15 @@ impl Network for StandardNetwork {
         self.encoder.adapt(observations);
     }
 
-    fn forward(&self, input: Sequences, memory: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
-        let Some(phrases) = &self.phrases else { return self.trunk(input, None, memory) };
+    fn forward(&self, input: Sequences, hidden_state: Tensor<2>) -> (Tensor<2>, Tensor<2>) {
+        let Some(phrases) = &self.phrases else { return self.trunk(input, None, hidden_state) };
         if self.core.is_none() {
-            return self.trunk(input, Some(phrases.forward(input, Matrix::zeros(0, 0)).0), memory);
+            return self.trunk(input, Some(phrases.forward(input, Matrix::zeros(0, 0)).0), hidden_state);
         }
-        let (device, sizes) =
-            (memory.device(), [self.memory_size() - phrases.memory_size(), phrases.memory_size()]);
+        let device = hidden_state.device();
+        let sizes = [self.memory_size() - phrases.hidden_size(), phrases.hidden_size()];
         let [own, theirs] =
-            Matrix::of(memory).split_columns(sizes.into_iter()).try_into().expect("two parts");
+            Matrix::of(hidden_state).split_columns(sizes.into_iter()).try_into().expect("two parts");
         let (attended, theirs) = phrases.forward(input, theirs);
         let (features, own) = self.trunk(input, Some(attended), own.into_tensor(&device));
         (features, Matrix::side_by_side(&[Matrix::of(own), theirs]).into_tensor(&device))

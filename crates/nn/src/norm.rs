@@ -1,15 +1,11 @@
+use auxrl_kernels::ops::Normalize;
 use burn::module::{Module, Param};
-use burn::tensor::{Tensor, activation};
+use burn::tensor::Tensor;
 
-use crate::distinct::SharedGradient;
-use crate::fused::{Fused, Output, indices};
-use crate::math::{relu, through_relu};
-use crate::simd::*;
+use crate::fused::Fused;
 use crate::{Matrix, init};
 
-const EPSILON: f32 = 1e-5;
-
-/// Layer normalisation followed by a rectifier.
+/// Layer normalisation followed by a ReLU.
 #[derive(Module, Debug)]
 pub struct NormRelu {
     scale: Param<Tensor<2>>,
@@ -27,129 +23,6 @@ impl NormRelu {
     /// Normalises, for each of `rows`, the sum of a row of `input` and a row of `offsets`. Every row of `input`
     /// must be used.
     pub fn forward(&self, input: Tensor<2>, offsets: Tensor<2>, rows: Vec<[u32; 2]>) -> Tensor<2> {
-        Normalize { rows, moments: Vec::new() }
-            .apply([input, offsets, self.scale.val(), self.shift.val()])
-            .value
-    }
-}
-
-struct Normalize {
-    rows: Vec<[u32; 2]>,
-    /// Each row's mean and the reciprocal of its deviation.
-    moments: Vec<[f32; 2]>,
-}
-
-impl Fused<4> for Normalize {
-    fn plain(&self, [input, offsets, scale, shift]: [Tensor<2>; 4]) -> Output<Tensor<2>> {
-        let rows = |part: usize| indices(self.rows.iter().map(|rows| rows[part]), &scale.device());
-        let input = input.select(0, rows(0)) + offsets.select(0, rows(1));
-        let centred = input.clone() - input.mean_dim(1);
-        let deviation = (centred.clone().square().mean_dim(1) + EPSILON).sqrt();
-        activation::relu(centred / deviation * scale + shift).into()
-    }
-
-    fn forward(&mut self, inputs: &[Matrix; 4]) -> Output<Matrix> {
-        let mut output = Matrix::stale(self.rows.len(), inputs[0].columns());
-        self.moments = vec![[0.0; 2]; self.rows.len()];
-        forward(&self.rows, inputs.each_ref().map(Matrix::values), output.values_mut(), &mut self.moments);
-        output.into()
-    }
-
-    fn backward(&self, inputs: &[Matrix; 4], output: &Matrix, mut gradient: Matrix) -> [Option<Matrix>; 4] {
-        let mut of_input = SharedGradient::of(&inputs[0]);
-        let mut of_rest = [1, 2, 3].map(|input| inputs[input].zeros_like());
-        let (inputs, of_parameters) =
-            (inputs.each_ref().map(Matrix::values), of_rest.each_mut().map(Matrix::values_mut));
-        backward(self, inputs, output.values(), gradient.values_mut(), &mut of_input, of_parameters);
-        let [of_offsets, of_scale, of_shift] = of_rest;
-        [of_input.matrix, of_offsets, of_scale, of_shift].map(Some)
-    }
-}
-
-/// Rows a pass. Each step runs over all of them, so that none waits for its own last result.
-const BLOCK: usize = 8;
-
-vectorized! {
-    fn forward<simd>(rows: &[[u32; 2]], inputs: [&[f32]; 4], output: &mut [f32], moments: &mut [[f32; 2]]) {
-        let [input, offsets, scale, shift] = inputs;
-        let (width, share) = (scale.len(), 1.0 / scale.len() as f32);
-        let shift = &shift[..width];
-        for ((rows, output), moments) in rows.chunks(BLOCK).zip(output.chunks_mut(BLOCK * width)).zip(moments.chunks_mut(BLOCK)) {
-            for ((&[row, offset], output), [mean, _]) in rows.iter().zip(output.chunks_exact_mut(width)).zip(&mut *moments) {
-                let (input, offset) = (&input[row as usize * width..][..width], &offsets[offset as usize * width..][..width]);
-                let mut sum = splat(simd, 0.0);
-                for_lanes!(simd, width, |at| {
-                    let value = at.load(input) + at.load(offset);
-                    at.store(output, value);
-                    sum += value;
-                });
-                *mean = sum.reduce_sum() * share;
-            }
-            for (output, [mean, inverse]) in output.chunks_exact(width).zip(&mut *moments) {
-                let mut squares = splat(simd, 0.0);
-                for_lanes!(simd, width, |at| {
-                    let centred = at.clip(at.load(output) - *mean);
-                    squares = centred.mul_add(centred, squares);
-                });
-                *inverse = 1.0 / (squares.reduce_sum() * share + EPSILON).sqrt();
-            }
-            for (output, &mut [mean, inverse]) in output.chunks_exact_mut(width).zip(moments) {
-                for_lanes!(simd, width, |at| {
-                    let normal = (at.load(output) - mean) * inverse;
-                    at.store(output, relu(simd, normal.mul_add(at.load(scale), at.load(shift))));
-                });
-            }
-        }
-    }
-}
-
-vectorized! {
-    /// Uses `gradient` as room to work in.
-    fn backward<simd>(
-        normalize: &Normalize,
-        inputs: [&[f32]; 4],
-        output: &[f32],
-        gradient: &mut [f32],
-        of_input: &mut SharedGradient,
-        of_parameters: [&mut [f32]; 3],
-    ) {
-        let ([input, offsets, scale, _], [of_offsets, of_scale, of_shift]) = (inputs, of_parameters);
-        let (width, share, mut of_input) = (scale.len(), 1.0 / scale.len() as f32, of_input.rows());
-        let (of_scale, of_shift) = (&mut of_scale[..width], &mut of_shift[..width]);
-        let rows = normalize.rows.iter().zip(&normalize.moments);
-        for ((&[row, offset], &[mean, inverse]), (output, gradient)) in rows.zip(output.chunks_exact(width).zip(gradient.chunks_exact_mut(width))) {
-            let (row, offset) = (row as usize, offset as usize * width);
-            let (input, of_offset, offset) = (&input[row * width..][..width], &mut of_offsets[offset..][..width], &offsets[offset..][..width]);
-            let (mut level, mut slope) = (splat(simd, 0.0), splat(simd, 0.0));
-            for_lanes!(simd, width, |at| {
-                let normal = (at.load(input) + at.load(offset) - mean) * inverse;
-                let of_scaled = through_relu(simd, at.load(gradient), at.load(output));
-                at.add_to(of_shift, of_scaled);
-                at.add_to(of_scale, of_scaled * normal);
-                let of_normal = of_scaled * at.load(scale);
-                at.store(gradient, of_normal);
-                (level, slope) = (level + of_normal, of_normal.mul_add(normal, slope));
-            });
-            let (level, slope, mut of_input) = (level.reduce_sum() * share, slope.reduce_sum() * share, of_input.row(row));
-            for_lanes!(simd, width, |at| {
-                let normal = (at.load(input) + at.load(offset) - mean) * inverse;
-                let of_sum = (at.load(gradient) - normal.mul_add(slope, level)) * inverse;
-                of_input.add(at, of_sum);
-                at.add_to(of_offset, of_sum);
-            });
-        }
-    }
-}
-
-#[test]
-fn normalisation_matches_its_definition() {
-    for width in [3, 16, 50] {
-        let normalize =
-            || Normalize { rows: (0..11).map(|row| [row % 7, row % 2]).collect(), moments: Vec::new() };
-        crate::fused::testing::assert_matches_plain(
-            normalize,
-            [[7, width], [3, width], [1, width], [1, width]],
-            4,
-        );
+        Normalize::new(rows).apply([input, offsets, self.scale.val(), self.shift.val()]).value
     }
 }

@@ -9,6 +9,7 @@ use burn::module::{
 };
 use burn::tensor::{Device, Tensor};
 use dyn_clone::DynClone;
+use replace_with::replace_with_or_abort;
 
 /// Any burn module that threads can share. Its parameters are learnt, saved and loaded with the rest of the agent.
 pub trait Part: DynClone + fmt::Debug + Send + Sync + 'static {
@@ -80,7 +81,7 @@ impl<M: Module + Sync + 'static> Part for M {
     }
 
     fn map_erased(&mut self, mapper: &mut dyn FnMut(Event)) {
-        *self = self.clone().map(&mut Relay(mapper));
+        replace_with_or_abort(self, |module| module.map(&mut Relay(mapper)));
     }
 
     fn convert(&mut self, conversion: Conversion) {

@@ -1,16 +1,17 @@
-//! An agent's memory of what it has already tried.
+//! An agent's hidden state of what it has already tried.
 //!
-//! The most likely action goes round in circles once a recurrent memory has settled. A count never settles.
+//! The greedy action cycles once a recurrent hidden state has settled. A count never settles.
 
 use std::hash::BuildHasher;
 
 use auxrl_core::Observation;
+use auxrl_kernels::ops::Penalize;
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 use hashbrown::HashMap;
 
-use crate::fused::{Fused, Output};
-use crate::{Matrix, init};
+use crate::fused::Fused;
+use crate::init;
 
 /// How often the agent has taken each action on each observation of an episode. It is made of the agent's own
 /// observations and actions, and of nothing else.
@@ -78,44 +79,6 @@ impl RepeatPenalty {
     }
 }
 
-struct Penalize(Vec<u8>);
-
-impl Fused<2> for Penalize {
-    fn plain(&self, [outputs, log_size]: [Tensor<2>; 2]) -> Output<Tensor<2>> {
-        let ([frames, columns], actions, device) = (outputs.dims(), log_size.dims()[1], outputs.device());
-        let counts = Matrix::new(self.0.iter().map(|&count| count.into()).collect(), frames, actions);
-        let penalties = counts.into_tensor(&device) * log_size.exp();
-        (outputs - Tensor::cat(vec![penalties, Tensor::zeros([frames, columns - actions], &device)], 1))
-            .into()
-    }
-
-    fn forward(&mut self, [outputs, log_size]: &[Matrix; 2]) -> Output<Matrix> {
-        let (mut lowered, sizes) = (outputs.clone(), sizes(log_size));
-        for (row, counts) in
-            lowered.values_mut().chunks_mut(outputs.columns()).zip(self.0.chunks(sizes.len()))
-        {
-            for ((logit, &count), size) in row.iter_mut().zip(counts).zip(&sizes) {
-                *logit -= f32::from(count) * size;
-            }
-        }
-        lowered.into()
-    }
-
-    fn backward(&self, [_, log_size]: &[Matrix; 2], _: &Matrix, gradient: Matrix) -> [Option<Matrix>; 2] {
-        let (sizes, mut totals) = (sizes(log_size), vec![0.0; log_size.columns()]);
-        for (row, counts) in gradient.values().chunks(gradient.columns()).zip(self.0.chunks(sizes.len())) {
-            for (((total, of_logit), &count), size) in totals.iter_mut().zip(row).zip(counts).zip(&sizes) {
-                *total -= of_logit * f32::from(count) * size;
-            }
-        }
-        [gradient, Matrix::new(totals, 1, sizes.len())].map(Some)
-    }
-}
-
-fn sizes(log_size: &Matrix) -> Vec<f32> {
-    log_size.values().iter().map(|size| size.exp()).collect()
-}
-
 #[test]
 fn actions_are_counted_by_observation_and_forgotten_with_the_episode() {
     let mut repeats = Repeats::new(2);
@@ -135,9 +98,4 @@ fn actions_are_counted_by_observation_and_forgotten_with_the_episode() {
     }
     (0..300).for_each(|_| repeats.advance(Some(0), || Observation::Vector(vec![0.5])));
     assert_eq!(repeats.counts(), [255, 0]);
-}
-
-#[test]
-fn the_penalty_matches_its_definition() {
-    crate::fused::testing::assert_matches_plain(|| Penalize(vec![0, 1, 2, 0, 7, 3]), [[3, 3], [1, 2]], 2);
 }

@@ -1,12 +1,13 @@
-//! A module's parameters as plain named arrays.
+//! A module's parameters and normalisers as plain named arrays, like PyTorch's state dict.
 
 use std::collections::BTreeMap;
 
-use burn::module::{Module, ModuleMapper, ModuleVisitor, Param};
-use burn::tensor::Tensor;
+use auxrl_core::Moments;
+use burn::module::Module;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::Matrix;
+use crate::state::{self, Entry, Scope};
+use crate::{Matrix, Normalizers, RunningMoments};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "StoredWeight")]
@@ -41,7 +42,7 @@ pub fn current_names<'de, D: Deserializer<'de>, V: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<BTreeMap<String, V>, D::Error> {
     let stored = BTreeMap::<String, V>::deserialize(deserializer)?;
-    Ok(stored.into_iter().map(|(name, value)| (Weights::current_name(&name).into(), value)).collect())
+    Ok(stored.into_iter().map(|(name, value)| (Weights::current_name(&name), value)).collect())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +56,7 @@ pub enum WeightsError {
 }
 
 impl Weight {
-    /// Its last dimension becomes the columns.
+    /// The weight's last dimension becomes the columns.
     pub fn matrix(&self) -> Matrix {
         let (&columns, leading) = self.shape.split_last().unwrap_or((&1, &[]));
         Matrix::new(self.values.clone(), leading.iter().product(), columns)
@@ -63,31 +64,45 @@ impl Weight {
 }
 
 impl Weights {
-    /// That of a parameter that was stored under this name.
-    pub fn current_name(stored: &str) -> &str {
-        if stored == "spreads" { "distribution.log_std" } else { stored }
+    /// Today's name of a parameter that format 1 may have stored.
+    pub fn current_name(stored: &str) -> String {
+        match stored {
+            "spreads" => "distribution.log_std".into(),
+            _ => stored
+                .replace("encoder.last_action.embedding", "encoder.extra_inputs.embedding")
+                .replace("network.glance.scores.", "network.object_attention.scores."),
+        }
     }
 
     pub fn of(module: &impl Module) -> Self {
-        let mut weights = Self::default();
-        for_each_parameter(module, |name, shape, _, values| {
-            weights.0.insert(name, Weight { shape, values: values.values().to_vec() });
-        });
-        weights
+        let named =
+            |Entry { name, shape, values, .. }| (name, Weight { shape, values: values.values().into() });
+        Self(state::entries(module, Scope::All).into_iter().map(named).collect())
     }
 
-    /// Gives each parameter of `module` the values of its name. Names that it lacks are ignored.
+    /// Gives each tensor of `module` the values of its name. Names that it lacks are ignored.
     pub fn load_into<M: Module>(&self, module: &mut M) -> Result<(), WeightsError> {
-        let mut matrices = Vec::new();
-        for_each_parameter(module, |name, needed, _, _| {
-            matrices.push(match self.0.get(&name) {
-                Some(stored) if stored.shape == needed => Ok(stored.matrix()),
-                Some(stored) => Err(WeightsError::Shape { name, stored: stored.shape.clone(), needed }),
-                None => Err(WeightsError::Missing(name)),
-            });
-        });
-        replace_parameters(module, matrices.into_iter().collect::<Result<_, _>>()?);
+        let stored = |Entry { name, shape: needed, .. }| match self.0.get(&name) {
+            Some(stored) if stored.shape == needed => Ok(stored.matrix()),
+            Some(stored) => Err(WeightsError::Shape { name, stored: stored.shape.clone(), needed }),
+            None => Err(WeightsError::Missing(name)),
+        };
+        let values = state::entries(module, Scope::All).into_iter().map(stored).collect::<Result<_, _>>()?;
+        state::replace(module, Scope::All, values);
         Ok(())
+    }
+
+    pub fn normalizers(&self) -> Normalizers {
+        let stored = self.0.iter().filter(|(name, _)| RunningMoments::is_stored_as(name));
+        stored.map(|(name, weight)| (name.clone(), RunningMoments::decode(&weight.values))).collect()
+    }
+
+    pub fn insert_normalizer(&mut self, name: &str, columns: &[Moments]) {
+        let values = RunningMoments::encode(columns);
+        self.0.insert(
+            name.into(),
+            Weight { shape: vec![values.rows(), values.columns()], values: values.values().into() },
+        );
     }
 
     /// With those of a further module, whose names get a prefix.
@@ -97,7 +112,7 @@ impl Weights {
         self
     }
 
-    /// Those that were added with this prefix.
+    /// The weights that were added with this prefix.
     pub fn part(&self, prefix: &str) -> Self {
         let own =
             |(path, weight): (&String, &Weight)| Some((path.strip_prefix(prefix)?.into(), weight.clone()));
@@ -107,65 +122,4 @@ impl Weights {
     pub fn are_finite(&self) -> bool {
         self.0.values().all(|weight| weight.values.iter().all(|value| value.is_finite()))
     }
-}
-
-/// How many numbers of a module are learnt.
-pub fn trainable_count(module: &impl Module) -> usize {
-    let mut count = 0;
-    for_each_parameter(&module.clone().train(), |_, _, trainable, values| {
-        count += if trainable { values.values().len() } else { 0 };
-    });
-    count
-}
-
-/// Moves each weight of `target` this share of the way to that of `source`. Running statistics go the whole way.
-pub fn follow<M: Module>(target: &mut M, source: &M, share: f32) {
-    let moved = parameters(target).into_iter().zip(parameters(source)).map(|((name, own), (_, goal))| {
-        if crate::statistics::is_named(&name) { goal } else { own.towards(&goal, share) }
-    });
-    let moved = moved.collect();
-    replace_parameters(target, moved);
-}
-
-/// The name and the values of each parameter, in the order in which they are visited.
-pub fn parameters(module: &impl Module) -> Vec<(String, Matrix)> {
-    let mut all = Vec::new();
-    for_each_parameter(module, |name, _, _, values| all.push((name, values)));
-    all
-}
-
-/// Calls `visit` with each parameter's name, its shape, whether it is tracked, and its values.
-pub(crate) fn for_each_parameter(module: &impl Module, visit: impl FnMut(String, Vec<usize>, bool, Matrix)) {
-    /// Holds the path so far, with a dot before each part, and its length at each level.
-    struct Visitor<F>(String, Vec<usize>, F);
-    impl<F: FnMut(String, Vec<usize>, bool, Matrix)> ModuleVisitor for Visitor<F> {
-        fn enter_module(&mut self, name: &str, _: &str) {
-            self.1.push(self.0.len());
-            self.0.extend([".", name]);
-        }
-
-        fn exit_module(&mut self, _: &str, _: &str) {
-            self.0.truncate(self.1.pop().unwrap_or(0));
-        }
-
-        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-            let name = self.0.get(1..).unwrap_or_default().into();
-            self.2(name, param.dims().into(), param.is_require_grad(), Matrix::of(param.val()));
-        }
-    }
-    module.visit(&mut Visitor(String::new(), Vec::new(), visit));
-}
-
-/// Replaces the values of a module's parameters, in the order in which they are visited.
-pub fn replace_parameters<M: Module>(module: &mut M, values: Vec<Matrix>) {
-    struct Mapper(std::vec::IntoIter<Matrix>);
-    impl ModuleMapper for Mapper {
-        fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
-            let values = self.0.next().expect("a matrix for each parameter");
-            param.map(|old| {
-                values.into_shape(old.dims(), &old.device()).set_require_grad(old.is_require_grad())
-            })
-        }
-    }
-    *module = module.clone().map(&mut Mapper(values.into_iter()));
 }

@@ -1,47 +1,49 @@
-use auxrl_agent::{OptimizerConfig, Share, TrainError};
+use auxrl_train::{OptimizerConfig, Partition, Place, TrainError};
 
+use crate::RdpgSettings;
+
+/// RDPG's own settings, and what it takes from those that all algorithms share.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RdpgConfig {
+    pub settings: RdpgSettings,
     pub seed: u64,
     pub envs: usize,
-    pub share: Share,
+    pub partition: Partition,
     /// The length of a rollout, and of the sequences that are replayed.
     pub steps: usize,
-    /// The first steps of a sequence that starts inside an episode only fill the memory.
-    pub burn_in: usize,
-    /// The frames of random actions before learning starts.
-    pub warmup: u64,
-    /// The optimiser steps after each rollout.
-    pub minibatches: usize,
-    /// The sequences in a minibatch.
-    pub batch: usize,
     /// The pieces of a minibatch that threads take. It decides the order of sums.
     pub shards: usize,
     /// The most frames of each environment that replay holds, each of [`crate::bytes_per_frame`].
     pub replay_depth: usize,
     pub optimizer: OptimizerConfig,
-    /// The actor's multiple of the learning rate.
-    pub actor_lr_scale: f32,
-    /// The critic's loss gains half of this times the squared length of its matrices.
-    pub l2: f32,
-    /// The share of the way to its network that a target goes at each step.
-    pub tau: f32,
-    /// The deviation of the noise on actions, which span -1 to 1.
-    pub noise: f32,
-    /// The output layers' weights start within this of 0.
-    pub output_range: f32,
-    /// Whether rewards are divided by the deviation of their discounted sums.
+    /// Whether rewards are divided by the standard deviation of their discounted sums.
     pub normalize_rewards: bool,
     pub discount: f32,
 }
 
 impl RdpgConfig {
     pub fn frames_per_update(&self) -> u64 {
-        self.share.batch(self.envs).len() as u64 * self.steps as u64
+        self.partition.batch(self.envs).len() as u64 * self.steps as u64
+    }
+
+    /// For one of several trainers. Peers divide each minibatch. Each of several asynchronous `learners` has target networks of its
+    /// own, which must keep up with the steps of all.
+    pub fn for_trainer(self, place: Place, learners: usize) -> Self {
+        let (envs, partition) = Partition::of(self.envs, place, learners);
+        let peers = place.count / learners;
+        let settings = RdpgSettings {
+            batch: self.settings.batch.div_ceil(peers),
+            minibatches: self.settings.minibatches.div_ceil(learners),
+            warmup: self.settings.warmup / learners as u64,
+            tau: (1.0 - (1.0 - f64::from(self.settings.tau)).powi(learners as i32)) as f32,
+            ..self.settings
+        };
+        Self { settings, envs, partition, shards: self.shards.div_ceil(peers), ..self }
     }
 
     pub fn check(&self) -> Result<(), TrainError> {
-        let Self { envs, steps, burn_in, minibatches, batch, shards, .. } = *self;
+        let Self { envs, steps, shards, .. } = *self;
+        let RdpgSettings { burn_in, minibatches, batch, .. } = self.settings;
         let problem = if [envs, minibatches, batch, shards].contains(&0) {
             "envs, minibatches, batch and shards must be at least 1".into()
         } else if steps < burn_in.saturating_add(2) {

@@ -1,14 +1,13 @@
 //! How RDPG acts while it collects.
 
-use auxrl_agent::{Agent, BehaviorPolicy, Episodes, Forward, Runner, TrainError};
 use auxrl_core::Observations;
 use auxrl_core::seeds::Stream;
-use auxrl_nn::Network;
+use auxrl_train::{Agent, BehaviorPolicy, Episodes, Forward, Runner, TrainError};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
 /// Replay keeps the last observation of a truncated episode, and bootstraps from it when it is sampled.
-pub type Rollout = auxrl_agent::Rollout<(), Observations>;
+pub type Rollout = auxrl_train::Rollout<(), Observations>;
 
 pub enum Exploration {
     /// Uniform actions, during the warm-up.
@@ -21,9 +20,9 @@ impl BehaviorPolicy for Exploration {
     type Frame = ();
     type Bootstrap = Observations;
 
-    fn act<N: Network>(
+    fn act(
         &self,
-        agent: &Agent<N>,
+        agent: &Agent,
         forward: &Forward,
         _: &Episodes,
         streams: &mut [Stream],
@@ -42,12 +41,7 @@ impl BehaviorPolicy for Exploration {
         Ok((actions, vec![(); streams.len()]))
     }
 
-    fn bootstrap<N: Network>(
-        &self,
-        _: &Agent<N>,
-        runner: &Runner,
-        envs: &[usize],
-    ) -> Result<Vec<Observations>, TrainError> {
+    fn bootstrap(&self, _: &Agent, runner: &Runner, envs: &[usize]) -> Result<Vec<Observations>, TrainError> {
         envs.iter().map(|&env| Ok(runner.episodes.observe(&[env])?.observations)).collect()
     }
 }

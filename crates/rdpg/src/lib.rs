@@ -9,11 +9,13 @@ mod config;
 mod exploration;
 mod loss;
 mod replay;
+mod settings;
 mod trainer;
 mod update;
 
 pub use config::RdpgConfig;
 pub use replay::bytes_per_frame;
+pub use settings::RdpgSettings;
 pub use trainer::{CriticConfig, Rdpg, RdpgState};
 
 #[cfg(test)]

@@ -1,20 +1,15 @@
 //! RDPG's losses. Change an equation here, and the agent trains on the change.
 
-use auxrl_agent::{Agent, Batch, Forward, Loss};
 use auxrl_core::Means;
-use auxrl_nn::{Critic, History, Matrix, Network};
+use auxrl_nn::{Critic, History, Matrix};
+use auxrl_train::{Agent, Batch, Forward, Loss};
 use burn::tensor::Tensor;
 
 use crate::replay::Frame;
 use crate::update::Networks;
 
 /// For each frame, its reward over `reward_scale`, plus the discounted Q-value of the actor's action on the next frame.
-pub fn td_targets<N: Network>(
-    targets: &Networks<N>,
-    batch: &Batch<Frame>,
-    discount: f32,
-    reward_scale: f32,
-) -> Vec<f32> {
+pub fn td_targets(targets: &Networks, batch: &Batch<Frame>, discount: f32, reward_scale: f32) -> Vec<f32> {
     let Networks { actor, critic } = targets;
     let input = batch.sequences();
     let actions = actor.distribution.mode(actor.policy_outputs(&actor.forward(input, &batch.hidden_state)));
@@ -40,8 +35,8 @@ pub fn critic_loss(q_values: Tensor<2>, td_targets: &[f32], batch: &Batch<Frame>
 }
 
 /// Minus the mean Q-value of the actor's actions, each after the replayed ones. The `critic` is a constant here.
-pub fn actor_loss<N: Network>(
-    actor: &Agent<N>,
+pub fn actor_loss(
+    actor: &Agent,
     forward: &Forward,
     critic: &Critic,
     history: &History,

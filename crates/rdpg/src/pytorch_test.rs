@@ -2,27 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use auxrl_agent::{Agent, Batch, Optimizer, OptimizerConfig, Share};
 use auxrl_aux::{HeadSpecs, LabelBatch, SequenceBatch};
 use auxrl_core::{Metrics, Observation, ObservationSpace, Observations, seeds};
-use auxrl_nn::{
-    CoreKind, Critic, Matrix, MissionKind, Network, NetworkConfig, NetworkParts, Precision, StandardNetwork,
-};
+use auxrl_nn::{CoreKind, Critic, Matrix, MissionKind, NetworkConfig, NetworkParts, Precision};
+use auxrl_train::{Agent, Batch, Optimizer, OptimizerConfig, Partition};
 use burn::tensor::Device;
 
-use crate::RdpgConfig;
 use crate::replay::Frame;
 use crate::update::{Learner, Networks};
+use crate::{RdpgConfig, RdpgSettings};
 
 pub const CONFIG: RdpgConfig = RdpgConfig {
     seed: 0,
     envs: 1,
-    share: Share { first: 0, pooled: None },
+    partition: Partition { first: 0, pooled: None },
     steps: 5,
-    burn_in: 1,
-    warmup: 0,
-    minibatches: 2,
-    batch: 3,
     shards: 2,
     replay_depth: 100,
     optimizer: OptimizerConfig {
@@ -36,13 +30,20 @@ pub const CONFIG: RdpgConfig = RdpgConfig {
         policy_lr_scale: 1.0,
         head_lr_scale: 1.0,
     },
-    actor_lr_scale: 0.5,
-    l2: 0.05,
-    tau: 0.3,
-    noise: 0.0,
-    output_range: 0.0,
     normalize_rewards: false,
     discount: 0.9,
+    settings: RdpgSettings {
+        minibatches: 2,
+        batch: 3,
+        warmup: 0,
+        noise: 0.0,
+        replay_frames: None,
+        burn_in: 1,
+        actor_lr_scale: 0.5,
+        tau: 0.3,
+        l2: 0.05,
+        output_range: 0.0,
+    },
 };
 const NETWORK: NetworkConfig = NetworkConfig {
     width: 6,
@@ -55,7 +56,7 @@ const NETWORK: NetworkConfig = NetworkConfig {
     precision: Precision::F32,
 };
 const SPACE: ObservationSpace = ObservationSpace::Vector(3);
-const ROWS: usize = CONFIG.steps * CONFIG.batch;
+const ROWS: usize = CONFIG.steps * CONFIG.settings.batch;
 
 type Arrays = BTreeMap<String, Vec<f32>>;
 
@@ -68,10 +69,10 @@ struct Case {
     metrics: Metrics,
 }
 
-fn case() -> (Case, Networks<StandardNetwork>, Batch<Frame>) {
+fn case() -> (Case, Networks, Batch<Frame>) {
     let case: Case = serde_json::from_str(include_str!("../data/pytorch_step.json")).unwrap();
-    let (specs, stream): (HeadSpecs, _) =
-        ("velocity:continuous2=0.4".parse().unwrap(), &mut seeds::stream(0, "", &[]));
+    let specs: HeadSpecs = "velocity:continuous2=0.4".parse().unwrap();
+    let stream = &mut seeds::stream(0, "", &[]);
     let actor = Agent::new(NETWORK.init(SPACE, 1, stream), 2, &specs, 0).deterministic();
     let mut networks =
         Networks { actor, critic: Critic::new(&NETWORK, NetworkParts::default(), SPACE, 2, stream) };
@@ -81,7 +82,8 @@ fn case() -> (Case, Networks<StandardNetwork>, Batch<Frame>) {
     }
     networks.load(&weights).unwrap();
 
-    let (data, mut observations) = (&case.arrays, Observations::zeros(SPACE, ROWS));
+    let data = &case.arrays;
+    let mut observations = Observations::zeros(SPACE, ROWS);
     for (row, numbers) in data["observations"].chunks(3).enumerate() {
         observations.set(row, Observation::Vector(numbers.into())).unwrap();
     }
@@ -93,7 +95,7 @@ fn case() -> (Case, Networks<StandardNetwork>, Batch<Frame>) {
         observations,
         last_actions: data["keeps"].iter().map(|&keeps| (keeps == 1.0).then_some(0)).collect(),
         repeats: Vec::new(),
-        hidden_state: Matrix::zeros(CONFIG.batch, networks.actor.network.memory_size()),
+        hidden_state: Matrix::zeros(CONFIG.settings.batch, networks.actor.network.hidden_size()),
         actions: data["actions"].clone(),
         // The rewards are doubled here, and halved by the scale.
         rewards: data["rewards"].iter().map(|reward| 2.0 * reward).collect(),
@@ -128,7 +130,7 @@ fn action_gradients_match_pytorch() {
 fn steps_of_the_critic_the_actor_and_their_targets_match_pytorch() {
     let (case, networks, batch) = case();
     let mut learner = Learner::new(networks, &CONFIG);
-    for _ in 0..CONFIG.minibatches {
+    for _ in 0..CONFIG.settings.minibatches {
         learner.step(&batch, CONFIG.optimizer.lr, 2.0, &CONFIG).unwrap();
     }
     let (metrics, _) = learner.take_metrics();

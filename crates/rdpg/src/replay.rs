@@ -1,10 +1,10 @@
 //! The latest frames of each environment, with their labels, and sequences drawn from them.
 
-use auxrl_agent::{Batch, TrainError};
 use auxrl_aux::{HeadSpecs, LabelBatch, SequenceBatch};
 use auxrl_core::seeds::Stream;
 use auxrl_core::{EnvSpec, ObservationSpace, Observations};
 use auxrl_nn::Matrix;
+use auxrl_train::{Batch, TrainError};
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
@@ -18,9 +18,9 @@ struct Mark(Role, bool, f32);
 /// What became of a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Role {
-    /// Its action led to the frame after it.
+    /// The frame's action led to the frame after it.
     Step,
-    /// Its action ended the task.
+    /// The frame's action ended the task.
     End,
     /// It was not acted on.
     #[serde(alias = "Sight")]
@@ -45,14 +45,14 @@ pub struct Replay {
     space: ObservationSpace,
     actions: usize,
     specs: HeadSpecs,
-    /// That of the actor's hidden state, which is zeros before each sampled sequence.
+    /// The size of the actor's hidden state, which is zeros before each sampled sequence.
     hidden_size: usize,
 }
 
 /// What RDPG keeps of a replayed frame.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Frame {
-    /// Its action ended the task. Otherwise, if it is learnt from, the next frame is the one that the action led to.
+    /// The frame's action ended the task. Otherwise, if it is learnt from, the next frame is the one that the action led to.
     pub is_terminal: bool,
 }
 
@@ -64,7 +64,8 @@ pub fn bytes_per_frame(spec: &EnvSpec, heads: &HeadSpecs) -> usize {
 
 impl Replay {
     pub fn new(spec: &EnvSpec, heads: &HeadSpecs, hidden_size: usize, config: &RdpgConfig) -> Self {
-        let (tracks, capacity) = (vec![Track::default(); config.envs], config.replay_depth);
+        let tracks = vec![Track::default(); config.envs];
+        let capacity = config.replay_depth;
         Self {
             tracks,
             capacity,
@@ -139,7 +140,7 @@ impl Replay {
                 // An episode that a resume broke off has no next frame either.
                 let has_next = step + 1 < steps && !track.frame(first + step + 1).0.1;
                 has_start |= starts;
-                let is_learnt = (has_start || step >= config.burn_in)
+                let is_learnt = (has_start || step >= config.settings.burn_in)
                     && (role == Role::End || role == Role::Step && has_next);
                 let (action, rest) = numbers.split_at(self.actions);
                 let (own_numbers, own_symbols) = observations.row_mut(frames.len());
@@ -173,8 +174,8 @@ impl Track {
     fn push(&mut self, capacity: usize, mark: Mark, numbers: [&[f32]; 3], symbols: &[u8]) {
         /// Room is taken once, and the system gives it only as it is filled.
         fn put<T: Copy>(ring: &mut Vec<T>, slot: usize, capacity: usize, parts: &[&[T]]) {
-            let (values, width) =
-                (parts.iter().copied().flatten(), parts.iter().map(|part| part.len()).sum::<usize>());
+            let values = parts.iter().copied().flatten();
+            let width = parts.iter().map(|part| part.len()).sum::<usize>();
             ring.reserve_exact(capacity * width - ring.len());
             match ring.get_mut(slot * width..(slot + 1) * width) {
                 Some(old) => old.iter_mut().zip(values).for_each(|(old, &new)| *old = new),
@@ -190,8 +191,10 @@ impl Track {
 
     /// The `index`th that it was given.
     fn frame(&self, index: usize) -> (Mark, &[f32], &[u8]) {
-        let (slot, held) = (index % self.marks.len(), self.marks.len());
-        let (numbers, symbols) = (self.numbers.len() / held, self.symbols.len() / held);
+        let slot = index % self.marks.len();
+        let held = self.marks.len();
+        let numbers = self.numbers.len() / held;
+        let symbols = self.symbols.len() / held;
         (
             self.marks[slot],
             &self.numbers[slot * numbers..][..numbers],
@@ -202,12 +205,14 @@ impl Track {
 
 #[test]
 fn sequences_are_of_the_latest_frames_with_their_own_labels_and_successors() {
-    use auxrl_agent::Outcome;
     use auxrl_core::Observation;
+    use auxrl_train::Outcome;
 
     // Frame n shows n, and has the action, the reward and the label n. Episodes last 7 frames, and every other is cut.
-    let config = RdpgConfig { replay_depth: 23, burn_in: 2, ..crate::pytorch_test::CONFIG };
-    let (spec, heads) = (EnvSpec::new(ObservationSpace::Vector(1), 1), "n:continuous".parse().unwrap());
+    let mut config = RdpgConfig { replay_depth: 23, ..crate::pytorch_test::CONFIG };
+    config.settings.burn_in = 2;
+    let spec = EnvSpec::new(ObservationSpace::Vector(1), 1);
+    let heads = "n:continuous".parse().unwrap();
     let mut replay = Replay::new(&spec, &heads, 0, &config);
     for frames in (0..60).step_by(5).map(|first| first..first + 5) {
         let numbers: Vec<f32> = frames.clone().map(|frame| frame as f32).collect();
@@ -246,9 +251,12 @@ fn sequences_are_of_the_latest_frames_with_their_own_labels_and_successors() {
     }
     assert_eq!(replay.tracks[0].numbers.capacity(), 23 * 3);
     let batch = replay.sample(400, &config, &mut auxrl_core::seeds::stream(0, "test", &[]));
-    let (seen, labels, mut learnt) = (batch.observations.numbers(), batch.labels.flatten(), Vec::new());
+    let seen = batch.observations.numbers();
+    let labels = batch.labels.flatten();
+    let mut learnt = Vec::new();
     for (row, &Frame { is_terminal: ends_task }) in batch.frames.iter().enumerate() {
-        let (n, has_start) = (seen[row], batch.last_actions[row / 5 * 5..=row].contains(&None));
+        let n = seen[row];
+        let has_start = batch.last_actions[row / 5 * 5..=row].contains(&None);
         assert_eq!(batch.last_actions[row].is_none(), n % 7.0 == 0.0);
         let is_due = n.fract() == 0.0 && (has_start || row % 5 >= 2) && (row % 5 < 4 || n % 14.0 == 13.0);
         assert_eq!((batch.is_learnt[row], labels[row].is_nan()), (is_due, !is_due));

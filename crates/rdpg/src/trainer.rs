@@ -1,15 +1,14 @@
 use std::ops::Range;
 
-use auxrl_agent::{
-    Agent, Algorithm, Batch, Communicator, Distributed, EnvState, Forward, Iteration, LossFn, Report,
-    RewardScale, RolloutConfig, RolloutRequest, RolloutRunner, Runner, Stopwatch, TrainError, diagnostics,
-    in_pool,
-};
 use auxrl_aux::Balancer;
 use auxrl_core::{ActionKind, Metrics, VecEnv, seeds};
 use auxrl_nn::{
-    Adam, Critic, Linear, Network, NetworkConfig, NetworkParts, Plugged, ValueHead, Weights, init,
-    trainable_count,
+    Adam, Critic, Linear, NetworkConfig, NetworkParts, Plugged, ValueHead, Weights, init, trainable_count,
+};
+use auxrl_train::{
+    Agent, Algorithm, Batch, Communicator, Distributed, EnvState, Forward, Iteration, LossFn, Report,
+    RewardScale, RolloutConfig, RolloutRequest, RolloutRunner, Runner, Stopwatch, TrainError, diagnostics,
+    in_pool,
 };
 use burn::module::Module;
 use serde::{Deserialize, Serialize};
@@ -21,9 +20,9 @@ use crate::replay::{Frame, Replay, Track};
 use crate::update::{CRITIC, Learner, Networks};
 
 /// An actor, a critic, their target networks and optimisers, replay, and the environments.
-pub struct Rdpg<N: Network> {
+pub struct Rdpg {
     config: RdpgConfig,
-    learner: Learner<N>,
+    learner: Learner,
     reward_scale: RewardScale,
     runner: RolloutRunner,
     replay: Replay,
@@ -51,11 +50,11 @@ pub struct CriticConfig {
     pub q_head: Option<Plugged<dyn ValueHead>>,
 }
 
-impl<N: Network> Rdpg<N> {
+impl Rdpg {
     /// The `actor` acts by the mode of its distribution. `envs` must give each head's label at least once within `patience`
     /// frames.
     pub fn new(
-        mut actor: Agent<N>,
+        mut actor: Agent,
         critic: CriticConfig,
         envs: Box<dyn VecEnv>,
         config: RdpgConfig,
@@ -74,7 +73,7 @@ impl<N: Network> Rdpg<N> {
         let stream = &mut seeds::stream(config.seed, "critic", &[]);
         let mut critic = Critic::new(&network, parts, spec.observation, spec.actions, stream);
         let mut small_weights = |[rows, columns]: [usize; 2]| {
-            init::parameter(init::uniform(rows, columns, config.output_range, stream))
+            init::parameter(init::uniform(rows, columns, config.settings.output_range, stream))
         };
         actor.actor_critic.weight = small_weights(actor.actor_critic.weight.dims()).valid();
         let weight = small_weights([network.width, 1]);
@@ -83,13 +82,17 @@ impl<N: Network> Rdpg<N> {
         // The new layers are on the default device.
         let device = actor.network.devices().remove(0);
         let networks = Networks { actor: actor.to_device(&device), critic: critic.to_device(&device) };
-        let rollouts =
-            RolloutConfig { seed: config.seed, steps: config.steps, first_env: config.share.first, patience };
+        let rollouts = RolloutConfig {
+            seed: config.seed,
+            steps: config.steps,
+            first_env: config.partition.first,
+            patience,
+        };
         Ok(Self {
             replay: Replay::new(
                 &spec,
                 networks.actor.aux.specs(),
-                networks.actor.network.memory_size(),
+                networks.actor.network.hidden_size(),
                 &config,
             ),
             runner: RolloutRunner::new(vec![envs], &networks.actor, rollouts)?,
@@ -122,12 +125,12 @@ impl<N: Network> Rdpg<N> {
     }
 
     /// Sequences to measure the heads' gradients on, and the actor's loss on them.
-    fn diagnostic_sample(&self) -> (Batch<Frame>, impl LossFn<N, Frame> + use<N>) {
+    fn diagnostic_sample(&self) -> (Batch<Frame>, impl LossFn<Frame> + use<>) {
         let stream = &mut seeds::stream(self.config.seed, "diagnostics", &[self.updates]);
-        let sample = self.replay.sample(self.config.batch, &self.config, stream);
+        let sample = self.replay.sample(self.config.settings.batch, &self.config, stream);
         let critic = self.learner.networks.critic.clone();
         let history = critic.history(sample.sequences(), &sample.actions);
-        (sample, move |actor: &Agent<N>, forward: &Forward, batch: &Batch<Frame>| {
+        (sample, move |actor: &Agent, forward: &Forward, batch: &Batch<Frame>| {
             actor_loss(actor, forward, &critic, &history, batch)
         })
     }
@@ -150,11 +153,11 @@ impl<N: Network> Rdpg<N> {
         let learning_rate = config.optimizer.rate(progress);
         let reward_scale = self.reward_scale.scale();
         // The first environment's number tells trainers apart.
-        let indices = [self.updates, config.share.first as u64];
+        let indices = [self.updates, config.partition.first as u64];
         let stream = &mut seeds::stream(config.seed, "replay", &indices[..1 + usize::from(indices[1] > 0)]);
-        for _ in 0..config.minibatches {
+        for _ in 0..config.settings.minibatches {
             self.learner.step(
-                &self.replay.sample(config.batch, &config, stream),
+                &self.replay.sample(config.settings.batch, &config, stream),
                 learning_rate,
                 reward_scale,
                 &config,
@@ -168,11 +171,10 @@ impl<N: Network> Rdpg<N> {
     }
 }
 
-impl<N: Network> Algorithm for Rdpg<N> {
-    type Network = N;
+impl Algorithm for Rdpg {
     type State = RdpgState;
 
-    fn agent(&self) -> &Agent<N> {
+    fn agent(&self) -> &Agent {
         &self.learner.networks.actor
     }
 
@@ -185,20 +187,21 @@ impl<N: Network> Algorithm for Rdpg<N> {
         Iteration { progress, diagnosed, pool, .. }: Iteration,
     ) -> Result<Report, TrainError> {
         let mut watch = Stopwatch::start();
-        let exploration = if self.frames() < self.config.warmup {
+        let exploration = if self.frames() < self.config.settings.warmup {
             Exploration::Random
         } else {
-            Exploration::Noisy(self.config.noise)
+            Exploration::Noisy(self.config.settings.noise)
         };
         let request =
             RolloutRequest { number: self.updates, episode_cap: usize::MAX, with_predictions: false };
         let (rollout, mut time) = self.runner.collect(&self.learner.networks.actor, &exploration, request)?;
         let collecting_seconds = watch.lap();
         self.store(&rollout);
-        let (metrics, waiting) = match self.frames() + self.config.frames_per_update() < self.config.warmup {
-            true => Default::default(),
-            false => in_pool(pool, || self.update(progress, diagnosed))?,
-        };
+        let (metrics, waiting) =
+            match self.frames() + self.config.frames_per_update() < self.config.settings.warmup {
+                true => Default::default(),
+                false => in_pool(pool, || self.update(progress, diagnosed))?,
+            };
         let learning_seconds = watch.lap();
         time.learning = learning_seconds - waiting;
         time.waiting += waiting;
@@ -240,7 +243,7 @@ impl<N: Network> Algorithm for Rdpg<N> {
     }
 
     fn restore(&mut self, state: RdpgState) -> Result<(), TrainError> {
-        let RdpgConfig { share, envs, .. } = self.config;
+        let RdpgConfig { partition, envs, .. } = self.config;
         let learner = &mut self.learner;
         learner.networks.load(&state.weights)?;
         learner.targets.load(&state.targets)?;
@@ -249,13 +252,13 @@ impl<N: Network> Algorithm for Rdpg<N> {
         learner.critic_optimizer.restore(of_critic, &state.weights)?;
         learner.actor_optimizer.balancer = state.balancer;
         self.updates = state.updates;
-        self.replay.restore(share.keep(state.replay, envs))?;
-        self.reward_scale = state.reward_scale.kept(share, envs);
-        self.runner.restore(&share.keep(state.envs, envs), state.updates > 0)
+        self.replay.restore(partition.keep(state.replay, envs))?;
+        self.reward_scale = state.reward_scale.kept(partition, envs);
+        self.runner.restore(&partition.keep(state.envs, envs), state.updates > 0)
     }
 }
 
-impl<N: Network> Distributed for Rdpg<N> {
+impl Distributed for Rdpg {
     fn communicator(&mut self) -> &mut Communicator {
         &mut self.learner.actor_optimizer.communicator
     }

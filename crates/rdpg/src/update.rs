@@ -1,10 +1,10 @@
 //! One step of the critic and the actor, both from the same minibatch and the same weights.
 
-use auxrl_agent::{
+use auxrl_core::{Means, Metrics};
+use auxrl_nn::{Critic, Differentiator, History, Pace, Weights, follow};
+use auxrl_train::{
     Agent, AgentOptimizer, Batch, Forward, Loss, Minibatch, ModuleOptimizer, OptimizerConfig, TrainError,
 };
-use auxrl_core::{Means, Metrics};
-use auxrl_nn::{Critic, Differentiator, History, Network, Pace, Weights, follow};
 
 use crate::RdpgConfig;
 use crate::loss::{actor_loss, critic_loss, td_targets};
@@ -14,14 +14,14 @@ use crate::replay::Frame;
 pub const CRITIC: &str = "critic.";
 
 #[derive(Clone)]
-pub struct Networks<N: Network> {
-    pub actor: Agent<N>,
+pub struct Networks {
+    pub actor: Agent,
     pub critic: Critic,
 }
 
-pub struct Learner<N: Network> {
-    pub networks: Networks<N>,
-    pub targets: Networks<N>,
+pub struct Learner {
+    pub networks: Networks,
+    pub targets: Networks,
     pub actor_optimizer: AgentOptimizer,
     pub critic_optimizer: ModuleOptimizer,
     critic_metrics: Means,
@@ -36,11 +36,11 @@ struct Criticized {
     metrics: Means,
 }
 
-impl<N: Network> Learner<N> {
+impl Learner {
     /// The target networks start as copies.
-    pub fn new(networks: Networks<N>, config: &RdpgConfig) -> Self {
+    pub fn new(networks: Networks, config: &RdpgConfig) -> Self {
         let of_actor =
-            OptimizerConfig { lr: config.optimizer.lr * config.actor_lr_scale, ..config.optimizer };
+            OptimizerConfig { lr: config.optimizer.lr * config.settings.actor_lr_scale, ..config.optimizer };
         Self {
             actor_optimizer: AgentOptimizer::new(&networks.actor, of_actor, config.shards),
             critic_optimizer: ModuleOptimizer::new(CRITIC, &networks.critic, &config.optimizer),
@@ -75,8 +75,8 @@ impl<N: Network> Learner<N> {
             (gradients, Criticized { batch, history, metrics })
         };
         let hidden = config.optimizer.hidden_group(learning_rate, actor.network.precision());
-        let groups = |name: &str| Pace {
-            l2: config.l2,
+        let groups = |_: &Critic, name: &str| Pace {
+            l2: config.settings.l2,
             ..if name.starts_with("value.") { Pace::plain(learning_rate) } else { hidden }
         };
         let stepped = self.critic_optimizer.step(
@@ -91,12 +91,12 @@ impl<N: Network> Learner<N> {
         self.waiting += stepped.waiting;
 
         self.actor_optimizer.step_on_shards(actor, stepped.results, |actor, differentiator, shard| {
-            let loss = |actor: &Agent<N>, forward: &Forward, batch: &Batch<Frame>| {
+            let loss = |actor: &Agent, forward: &Forward, batch: &Batch<Frame>| {
                 actor_loss(actor, forward, &critic_before, &shard.history, batch)
             };
             differentiator.gradients(actor, |actor| actor.losses(&shard.batch, &loss))
         })?;
-        self.targets.polyak_update(&self.networks, config.tau);
+        self.targets.polyak_update(&self.networks, config.settings.tau);
         Ok(())
     }
 
@@ -116,7 +116,7 @@ impl<N: Network> Learner<N> {
     }
 }
 
-impl<N: Network> Networks<N> {
+impl Networks {
     /// Moves each weight the fraction `tau` of the way to that of `source`.
     pub fn polyak_update(&mut self, source: &Self, tau: f32) {
         follow(&mut self.actor, &source.actor, tau);

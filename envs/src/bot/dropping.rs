@@ -35,7 +35,8 @@ impl Map<'_> {
         }
         // Testing a cell is costly, so near cells come first. A cell beyond the radius takes at least that
         // many actions to face.
-        let (mut spots, mut near) = (Board::default(), Board::from(agent.pos));
+        let mut spots = Board::default();
+        let mut near = Board::from(agent.pos);
         for radius in 1.. {
             near = near | near.neighbours();
             spots = spots | (untested & near).cells().filter(|&pos| is_harmless(pos.into())).collect();

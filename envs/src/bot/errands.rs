@@ -62,7 +62,8 @@ impl<'a> Errands<'a> {
         if locked.is_empty() {
             return self.visit(doors, Action::Toggle);
         }
-        let (ready, keyed) = (doors - locked, self.map.unlockable(locked));
+        let ready = doors - locked;
+        let keyed = self.map.unlockable(locked);
         match (ready.is_empty(), keyed.is_empty()) {
             (false, _) | (true, true) => self.visit(ready, Action::Toggle),
             (true, false) => self.unlock(keyed),

@@ -22,7 +22,9 @@ pub struct Map<'a> {
 impl<'a> Map<'a> {
     #[inline]
     pub fn new(world: &'a World, mission: &'a Mission, seen: &'a Board) -> Self {
-        let (strict, closed, passable) = (mission.is_strict(), Board::default(), world.empty & *seen);
+        let strict = mission.is_strict();
+        let closed = Board::default();
+        let passable = world.empty & *seen;
         let mut map = Self { world, mission, strict, seen, closed, passable };
         for door in world.objects.iter().filter(|object| object.cell.thing() == Thing::Door) {
             let (Some(pos), state) = (door.pos.filter(|&pos| seen.contains(pos)), door.cell.state()) else {
@@ -114,20 +116,22 @@ impl<'a> Map<'a> {
         self.of_colors(doors, self.carried_key_color())
     }
 
-    /// Those of `doors` whose key is carried or has been seen.
+    /// The `doors` whose key is carried or has been seen.
     pub fn unlockable(&self, doors: Board) -> Board {
         self.of_colors(doors, self.carried_key_color() | self.colors(self.keys()))
     }
 
-    /// Those of the `removable` within reach that start a way to `goals` past the fewest of them. The way may
+    /// The `removable` objects within reach that start a way to `goals` past the fewest of them. The way may
     /// also lead through `unknown` cells.
     pub fn obstacles(&self, goals: Board, removable: Board, unknown: Board) -> Option<Board> {
         if goals.is_empty() || removable.is_empty() {
             return None;
         }
         let reachable = self.reachable();
-        let (within_reach, beyond) = (reachable.neighbours(), (self.passable | unknown) - reachable);
-        let (mut region, mut obstacles) = (goals, goals & removable);
+        let within_reach = reachable.neighbours();
+        let beyond = (self.passable | unknown) - reachable;
+        let mut region = goals;
+        let mut obstacles = goals & removable;
         while !obstacles.meets(within_reach) {
             region = (region | obstacles).flood(beyond);
             obstacles = (region.neighbours() & removable) - region;

@@ -32,7 +32,8 @@ impl Memo {
 
     pub fn get(&self, pose: Pose, advise: impl FnOnce() -> Option<Advice>) -> Option<Advice> {
         let index = (pose.pos.y & 3 | (pose.pos.x & 3) << 2) as usize * 4 + pose.heading as usize;
-        let (entry, pos) = (&self.entries[index], [pose.pos.x as u8, pose.pos.y as u8]);
+        let entry = &self.entries[index];
+        let pos = [pose.pos.x as u8, pose.pos.y as u8];
         if self.known.get() >> index & 1 == 1 && entry.get().pos == pos {
             return entry.get().advice;
         }

@@ -10,13 +10,14 @@ mod map;
 mod memo;
 mod route;
 
-use crate::board::Board;
-use crate::mission::{Mission, Task};
-use crate::world::{Action, Ids, World};
 use errands::Errands;
 use map::Map;
 pub use memo::Memo;
 use route::route;
+
+use crate::board::Board;
+use crate::mission::{Mission, Task};
+use crate::world::{Action, Ids, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Advice {
@@ -36,7 +37,9 @@ pub fn advise(world: &World, mission: &Mission, seen: &Board) -> Option<Advice> 
 }
 
 fn pursue(task: Task, mission: &Mission, map: &Map) -> Option<Advice> {
-    let (world, errands, nowhere) = (map.world, Errands::new(map), Board::default());
+    let world = map.world;
+    let errands = Errands::new(map);
+    let nowhere = Board::default();
     let carries = |ids: Ids| ids.holds(world.carrying);
     // An opened box is gone for good.
     let exists = |ids: Ids| carries(ids) || ids.iter().any(|id| world.objects[id].pos.is_some());
@@ -55,7 +58,8 @@ fn pursue(task: Task, mission: &Mission, map: &Map) -> Option<Advice> {
         Task::Pickup(target) => errands.take(map.places(target.objects), nowhere),
         Task::Open(_) | Task::OpenInOrder { .. } => errands.open(map.places(task.wanted(world))),
         Task::PutNext { moved, fixed } | Task::PutNear { moved, fixed } => {
-            let (items, anchors) = (map.places(moved.objects), map.places(fixed.objects));
+            let items = map.places(moved.objects);
+            let anchors = map.places(fixed.objects);
             if carries(fixed.objects) && world.places(fixed.objects).is_empty() {
                 return map.put_down([items, nowhere]);
             }

@@ -1,7 +1,8 @@
 //! Shortest paths over poses, by a breadth-first search on bits. A vector holds sixteen rows of the grid.
 
 use auxrl_core::SIMD;
-use fearless_simd::{Simd, dispatch, prelude::*, u32x16};
+use fearless_simd::prelude::*;
+use fearless_simd::{Simd, dispatch, u32x16};
 
 use super::Advice;
 use crate::board::Board;
@@ -74,24 +75,30 @@ fn search<S: Simd, const PARTS: usize>(
         enterable[part] = [rows(simd, goals, part); 4];
     }
     for distance in 1.. {
-        let (allowed, mut alive, ahead) = (if distance == 1 { stands } else { passable }, none, enterable);
+        let allowed = if distance == 1 { stands } else { passable };
+        let mut alive = none;
+        let ahead = enterable;
         for part in 0..PARTS {
-            let (allowed, doors) = (rows(simd, allowed, part), rows(simd, closed, part));
-            let (behind, turned) = (behind(none, &ahead, part), layer[part]);
+            let allowed = rows(simd, allowed, part);
+            let doors = rows(simd, closed, part);
+            let behind = behind(none, &ahead, part);
+            let turned = layer[part];
             for heading in 0..4 {
                 let before = turned[(heading + 1) % 4] | turned[(heading + 3) % 4] | behind[heading];
                 let new = before & allowed & !reached[part][heading];
                 reached[part][heading] |= new;
                 alive |= new | in_doors[part][heading];
                 enterable[part][heading] = new & !doors | in_doors[part][heading];
-                (layer[part][heading], in_doors[part][heading]) = (new, new & doors);
+                layer[part][heading] = new;
+                in_doors[part][heading] = new & doors;
             }
         }
         if holds(&enterable, Pose { pos: from.ahead(), ..from }) {
             let action = if closed.contains(from.ahead()) { Action::Toggle } else { Action::Forward };
             return Some(Advice { action, distance });
         }
-        let (right, left) = (from.heading.right(), from.heading.left());
+        let right = from.heading.right();
+        let left = from.heading.left();
         let action = match (
             holds(&layer, Pose { heading: right, ..from }),
             holds(&layer, Pose { heading: left, ..from }),

@@ -44,7 +44,8 @@ pub fn draw_cell(
     tries: usize,
     allowed: impl Fn(Pos) -> bool,
 ) -> Attempt<Pos> {
-    let (from, end) = (area.corner, area.corner + area.size);
+    let from = area.corner;
+    let end = area.corner + area.size;
     let to = at(end.x.min(world.size.x), end.y.min(world.size.y));
     let mut draws = (0..tries).map(|_| at(random.int(from.x, to.x), random.int(from.y, to.y)));
     draws.find(|&pos| world.empty.contains(pos) && pos != world.agent.pos && allowed(pos)).ok_or(Rejected)

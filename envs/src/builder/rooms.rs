@@ -70,7 +70,8 @@ impl<'a> Builder<'a> {
         sentence.clear();
         let mut builder = Self { world, random, sentence, layout, rooms: Default::default() };
         for room in layout.all() {
-            let (near, far) = (layout.corner(room), layout.corner(room + at(1, 1)));
+            let near = layout.corner(room);
+            let far = layout.corner(room + at(1, 1));
             builder.world.paint(builder.area(room).inside(), Cell::EMPTY);
             for side in [Heading::East, Heading::South] {
                 let Some(neighbour) = builder.neighbour(room, side) else { continue };
@@ -99,7 +100,8 @@ impl<'a> Builder<'a> {
     }
 
     pub fn agent_room(&self) -> Room {
-        let (pos, size) = (self.world.agent.pos, self.layout.room_size);
+        let pos = self.world.agent.pos;
+        let size = self.layout.room_size;
         at(pos.x / (size.x - 1), pos.y / (size.y - 1))
     }
 
@@ -141,7 +143,8 @@ impl<'a> Builder<'a> {
     }
 
     fn join(&mut self, room: Room, side: Heading) {
-        let (here, there) = (self.layout.index(room), self.layout.index(room + side.offset()));
+        let here = self.layout.index(room);
+        let there = self.layout.index(room + side.offset());
         self.rooms[here].joined |= 1 << there;
         self.rooms[there].joined |= 1 << here;
     }
@@ -179,7 +182,8 @@ impl<'a> Builder<'a> {
             if connected {
                 return Ok(());
             }
-            let (room, side) = (self.any_room(), self.random.pick(&Heading::ALL));
+            let room = self.any_room();
+            let side = self.random.pick(&Heading::ALL);
             let is_locked = |room: Room| self.rooms[self.layout.index(room)].locked;
             if self.is_free(room, side) && !is_locked(room) && !is_locked(room + side.offset()) {
                 let color = self.random.pick(colors);
@@ -225,7 +229,8 @@ impl<'a> Builder<'a> {
 
     /// Places an object in a room, but not beside the agent.
     pub fn add(&mut self, room: Room, cell: Cell) -> Attempt<Id> {
-        let (agent, area) = (self.world.agent.pos, self.area(room));
+        let agent = self.world.agent.pos;
+        let area = self.area(room);
         let pos = draw_cell(self.world, self.random, area, TRIES, |pos| pos.distance(agent) >= 2)?;
         Ok(self.put(cell, pos))
     }

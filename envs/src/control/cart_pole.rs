@@ -24,8 +24,10 @@ pub const BODY: Body = Body {
 };
 
 fn push(state: &mut [f64; 4], action: f32) -> (f64, bool) {
-    let ([_, speed, angle, rate], force) = (*state, if action == 1.0 { FORCE } else { -FORCE });
-    let ((sine, cosine), lever) = (angle.sin_cos(), POLE_MASS * ARM / MASS);
+    let [_, speed, angle, rate] = *state;
+    let force = if action == 1.0 { FORCE } else { -FORCE };
+    let (sine, cosine) = angle.sin_cos();
+    let lever = POLE_MASS * ARM / MASS;
     // The cart's acceleration, were the pole's rate to stay as it is.
     let shove = force / MASS + lever * rate * rate * sine;
     let spin = (GRAVITY * sine - cosine * shove) / (4.0 / 3.0 * ARM - lever * cosine * cosine);

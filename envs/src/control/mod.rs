@@ -119,7 +119,8 @@ impl Env for ControlEnv {
     }
 
     fn reset(&mut self, seed: u64) {
-        (self.state, self.steps) = ((self.task.body.start)(&mut Random::new(seed)), 0);
+        self.state = (self.task.body.start)(&mut Random::new(seed));
+        self.steps = 0;
         self.look();
     }
 

@@ -21,8 +21,8 @@ pub const BODY: Body = Body {
 };
 
 fn push([angle, rate, ..]: &mut [f64; 4], action: f32) -> (f64, bool) {
-    let (torque, tilt) =
-        (MAX_TORQUE * f64::from(action.clamp(-1.0, 1.0)), (*angle + PI).rem_euclid(TAU) - PI);
+    let torque = MAX_TORQUE * f64::from(action.clamp(-1.0, 1.0));
+    let tilt = (*angle + PI).rem_euclid(TAU) - PI;
     let cost = tilt * tilt + 0.1 * *rate * *rate + 0.001 * torque * torque;
     // A uniform rod of unit mass and length, under a gravity of 10.
     *rate = (*rate + (15.0 * angle.sin() + 3.0 * torque) * SECONDS).clamp(-MAX_RATE, MAX_RATE);

@@ -52,7 +52,7 @@ pub enum UnknownLevel {
     NoGrid(String),
 }
 
-/// Those of the levels, and then those of the control tasks.
+/// The ids of the levels, and then those of the control tasks.
 pub fn all_ids() -> impl DoubleEndedIterator<Item = &'static str> {
     Level::all().map(|level| level.id).chain(ControlTask::all().map(|task| task.id))
 }
@@ -78,7 +78,8 @@ impl Level {
     pub fn find(id: &str) -> Result<&'static Self, UnknownLevel> {
         let id = id.trim();
         Self::all().find(|level| level.id.eq_ignore_ascii_case(id)).ok_or_else(|| {
-            let (typed, lower) = (id.to_owned(), id.to_lowercase());
+            let typed = id.to_owned();
+            let lower = id.to_lowercase();
             let unversioned = |id: &str| id.rsplit_once("-v").map_or(id, |(name, _)| name).to_lowercase();
             match all_ids().rfind(|known| unversioned(known) == unversioned(&lower)) {
                 Some(_) if ControlTask::find(id).is_some() => UnknownLevel::NoGrid(typed),
@@ -108,8 +109,8 @@ impl Level {
             mission.say(sentence);
         }
         // By default, a step for each cell of each room, for each trip that the mission takes.
-        let (trips, Layout { room_size, rooms, .. }) =
-            (mission.tasks().flat_map(Task::targets).count(), self.layout);
+        let trips = mission.tasks().flat_map(Task::targets).count();
+        let Layout { room_size, rooms, .. } = self.layout;
         let limit =
             self.step_limit.unwrap_or(trips as u32 * (room_size.x * room_size.y * rooms.x * rooms.y) as u32);
         (mission, limit)

@@ -6,7 +6,7 @@ use crate::geometry::{Heading, at};
 use crate::world::Id;
 
 pub const FIRST: Room = at(0, 0);
-/// Of three rooms by three.
+/// The middle of three rooms by three.
 pub const MIDDLE: Room = at(1, 1);
 
 /// A corridor, with a key in a room on its left and a ball in a locked room on its right. Gives the ball.

@@ -80,7 +80,8 @@ impl Clause {
         let listed_at = |ids: Ids, pos: Pos, distance: i32| {
             ids.iter().filter_map(|id| listed[id]).any(|place| place.distance(pos) == distance)
         };
-        let (here, ahead) = (world.agent.pos, world.agent.ahead());
+        let here = world.agent.pos;
+        let ahead = world.agent.ahead();
         let (success, failure) = match (self.task, action) {
             (Task::GoTo(target), _) => (listed_at(target.objects, ahead, 0), false),
             (Task::Pickup(target), Action::Pickup) => (

@@ -74,15 +74,19 @@ impl Canvas {
     pub fn changes_from(&self, before: &Self) -> gif::Frame<'static> {
         let width = self.size.x as usize;
         let rows = || self.pixels.chunks(width).zip(before.pixels.chunks(width));
-        let (mut top, mut bottom, mut differences) = (None, 0, vec![0; width]);
+        let mut top = None;
+        let mut bottom = 0;
+        let mut differences = vec![0; width];
         for (y, (now, before)) in rows().enumerate().filter(|(_, (now, before))| now != before) {
-            (top, bottom) = (top.or(Some(y)), y);
+            top = top.or(Some(y));
+            bottom = y;
             differences
                 .iter_mut()
                 .zip(now.iter().zip(before))
                 .for_each(|(any, (now, before))| *any |= now ^ before);
         }
-        let (top, left) = (top.unwrap_or(0), differences.iter().position(|&any| any != 0).unwrap_or(0));
+        let top = top.unwrap_or(0);
+        let left = differences.iter().position(|&any| any != 0).unwrap_or(0);
         let right = differences.iter().rposition(|&any| any != 0).unwrap_or(0);
         let mut pixels = Vec::new();
         for (now, before) in rows().take(bottom + 1).skip(top) {

@@ -6,10 +6,9 @@ mod tiles;
 use canvas::{CHARACTER, Canvas, Ink, PALETTE};
 use gif::{Encoder, EncodingError, Repeat};
 
-use crate::GridEnv;
 use crate::cell::Cell;
 use crate::geometry::{Heading, Pos, at};
-use crate::view;
+use crate::{GridEnv, view};
 
 const MARGIN: i32 = 12;
 /// The pixels across the grid's panel, and across a cell of the view.
@@ -60,7 +59,8 @@ impl Film {
             textwrap::fill(&env.mission_text(), ((canvas.size.x - 2 * MARGIN) / CHARACTER.x) as usize);
         canvas.text(at(MARGIN, MARGIN), &mission, Ink::Text);
         let top = 2 * MARGIN + MISSION_LINES * CHARACTER.y;
-        let (panel, view_size) = (at(2 * MARGIN + GRID, top), view::SIDE as i32 * VIEW_TILE);
+        let panel = at(2 * MARGIN + GRID, top);
+        let view_size = view::SIDE as i32 * VIEW_TILE;
         draw_grid(&mut canvas, at(MARGIN, top), env);
         draw_view(&mut canvas, panel, env);
         canvas.text(panel + at(view_size + MARGIN, 0), &status.join("\n"), Ink::Text);
@@ -80,7 +80,8 @@ impl Film {
 }
 
 fn draw_grid(canvas: &mut Canvas, corner: Pos, env: &GridEnv) {
-    let (world, size) = (&env.world, env.world.size);
+    let world = &env.world;
+    let size = env.world.size;
     let side = GRID / size.x.max(size.y);
     for pos in (0..size.y).flat_map(|y| (0..size.x).map(move |x| at(x, y))) {
         tiles::cell(canvas, corner + pos * side, side, world.cell(pos), env.view.index_of(pos).is_some());

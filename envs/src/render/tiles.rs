@@ -19,7 +19,8 @@ impl Tile<'_> {
     }
 
     fn rectangle(&mut self, [left, top, right, bottom]: [i32; 4], ink: Ink) {
-        let (from, to) = (self.point(at(left, top)), self.point(at(right, bottom)));
+        let from = self.point(at(left, top));
+        let to = self.point(at(right, bottom));
         self.canvas
             .shape(Rectangle::new(from, Size::new((to.x - from.x) as u32, (to.y - from.y) as u32)), ink);
     }
@@ -83,7 +84,8 @@ pub fn cell(canvas: &mut Canvas, corner: Pos, side: i32, cell: Cell, lit: bool) 
 /// An arrow, with what it carries drawn small in a corner.
 pub fn agent(canvas: &mut Canvas, corner: Pos, side: i32, heading: Heading, carried: Cell) {
     let tile = Tile { canvas, corner, side };
-    let (forward, right) = (heading.offset(), heading.right().offset());
+    let forward = heading.offset();
+    let right = heading.right().offset();
     let [tip, one, other] = [forward * 6, right * 5 - forward * 5, right * -5 - forward * 5]
         .map(|pos| tile.point(at(8, 8) + pos));
     tile.canvas.shape(Triangle::new(tip, one, other), Ink::Text);

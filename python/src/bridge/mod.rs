@@ -7,7 +7,8 @@ mod wire;
 mod worker;
 mod workers;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, Once};
 
 use auxrl::core::{Control, EnvError, VecEnv};

@@ -15,7 +15,7 @@ use crate::values::{add_keys, column, entry, value};
 /// What has been noticed on the way, for messages.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Findings {
-    /// Those that `info` has had, for as long as a label was awaited.
+    /// The keys that `info` has had, for as long as a label was awaited.
     pub keys: BTreeSet<String>,
     /// A note on the first observation that was outside its bounds.
     pub stray: Option<String>,

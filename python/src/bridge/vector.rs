@@ -24,7 +24,7 @@ pub struct Vector {
     reader: Reader,
     /// What the last call returned. After an episode's last step, that may already be of the next.
     latest: Vec<Seen>,
-    /// Those whose episodes have ended, and have not been moved on from.
+    /// The environments whose episodes have ended, and have not been moved on from.
     ended: Vec<bool>,
     /// Gives the environment its own way of batching labels back.
     restore: Py<PyAny>,
@@ -76,7 +76,8 @@ impl Vector {
             final_entries(infos, key)?
                 .ok_or_else(|| refuse(format!("an episode ended without `{key}` in `info`")))
         };
-        let (observations, infos) = (part("final_obs")?, part("final_info")?);
+        let observations = part("final_obs")?;
+        let infos = part("final_info")?;
         let labels = self.reader.labels_of_each(&infos, seen.len())?;
         for (env, labels) in labels.into_iter().enumerate().filter(|&(env, _)| self.ended[env]) {
             self.reader.read_observations(
@@ -115,7 +116,8 @@ impl Link for Vector {
     }
 
     fn step(&mut self, envs: &[usize], actions: &[f32], seen: &mut [Seen]) -> PyResult<()> {
-        let (count, width) = (seen.len(), self.reader.spaces.action.width());
+        let count = seen.len();
+        let width = self.reader.spaces.action.width();
         let mut all = vec![0.0; count * width];
         envs.iter()
             .zip(actions.chunks(width))
@@ -126,8 +128,8 @@ impl Link for Vector {
             let [observations, rewards, terminated, truncated, infos] =
                 unpack(self.env.bind(py).call_method1("step", (actions,))?)?;
             let rewards = sized(floats(&rewards)?, count, "the array of rewards")?;
-            let (terminated, truncated) =
-                (mask(&terminated, count, "`terminated`")?, mask(&truncated, count, "`truncated`")?);
+            let terminated = mask(&terminated, count, "`terminated`")?;
+            let truncated = mask(&truncated, count, "`truncated`")?;
             self.read(&observations, &infos)?;
             for (env, seen) in seen.iter_mut().enumerate() {
                 let step =

@@ -7,7 +7,8 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use pyo3::exceptions::{PyChildProcessError, PyKeyboardInterrupt};
@@ -107,7 +108,8 @@ impl Workers {
     }
 
     fn carry_out(&mut self, orders: Vec<Order>, seen: &mut [Seen]) -> PyResult<()> {
-        let (processes, mut busy) = (self.workers.len(), Vec::new());
+        let processes = self.workers.len();
+        let mut busy = Vec::new();
         for (index, (worker, order)) in self.workers.iter_mut().zip(orders).enumerate() {
             let envs = order.envs();
             if !envs.is_empty() {
@@ -134,8 +136,8 @@ impl Workers {
 
 impl Link for Workers {
     fn reset(&mut self, starts: &[(usize, u64)], seen: &mut [Seen]) -> PyResult<()> {
-        let (processes, envs): (_, Vec<usize>) =
-            (self.workers.len(), starts.iter().map(|start| start.0).collect());
+        let processes = self.workers.len();
+        let envs: Vec<usize> = starts.iter().map(|start| start.0).collect();
         let order = |worker: usize| {
             Order::Reset(
                 self.share(&envs, worker)
@@ -148,7 +150,8 @@ impl Link for Workers {
     }
 
     fn step(&mut self, envs: &[usize], actions: &[f32], seen: &mut [Seen]) -> PyResult<()> {
-        let (processes, width) = (self.workers.len(), actions.len() / envs.len());
+        let processes = self.workers.len();
+        let width = actions.len() / envs.len();
         let order = |worker: usize| {
             let places = self.share(envs, worker);
             let actions =

@@ -64,7 +64,8 @@ impl Actions {
     }
 
     pub fn check(&self) -> Result<()> {
-        let (outputs, most) = (self.kind().0, Kind::MAX_SIZE);
+        let outputs = self.kind().0;
+        let most = Kind::MAX_SIZE;
         ensure!(outputs <= most, "the actions need {outputs} outputs, and the most is {most}");
         Ok(())
     }

@@ -58,12 +58,12 @@ impl Spaces {
         Self { format: FORMAT, observation, action, time_limit: None, layout: None }
     }
 
-    /// Those of a built-in level.
+    /// The spaces of a built-in level.
     pub fn of_level(actions: usize) -> Self {
         Self::of(Observed::Minigrid, Actions::one_of(actions))
     }
 
-    /// Those of a built-in control task, which are as Gymnasium's would be.
+    /// The spaces of a built-in control task, which are as Gymnasium's would be.
     pub fn of_task(task: &'static ControlTask) -> Self {
         let spec = ControlEnv::new(task).spec();
         let action = task.action_bound().map_or_else(|| Actions::one_of(spec.actions), Actions::one_within);
@@ -71,7 +71,8 @@ impl Spaces {
     }
 
     pub fn spec(&self) -> EnvSpec {
-        let (observation, (outputs, action_kind)) = (self.observation.space(), self.action.kind());
+        let observation = self.observation.space();
+        let (outputs, action_kind) = self.action.kind();
         let limit_ends_task = self.time_limit == Some(TimeLimit::Terminal);
         EnvSpec { action_kind, limit_ends_task, ..EnvSpec::new(observation, outputs) }
     }

@@ -98,7 +98,7 @@ pub enum Content {
         sizes: Vec<usize>,
         starts: Vec<i64>,
     },
-    /// Its shape is planes, rows, columns and channels. The planes become further channels.
+    /// An image's shape is planes, rows, columns and channels. The planes become further channels.
     Image {
         shape: [u16; 4],
         in_bytes: bool,
@@ -161,7 +161,8 @@ impl Observed {
 
     pub fn space(&self) -> ObservationSpace {
         let Self::Parts(parts) = self else { return ObservationSpace::Symbolic(SPACE) };
-        let (mut space, mut images) = (MixedSpace::default(), 0);
+        let mut space = MixedSpace::default();
+        let mut images = 0;
         for Part { content, .. } in parts {
             match *content {
                 Content::Measures { size } => space.measures += size,

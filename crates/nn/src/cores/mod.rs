@@ -1,17 +1,15 @@
-//! Recurrent cores. Each adds its input to its output, and clears its memory where an episode starts.
+//! Recurrent cores. Each adds its input to its output, and clears its hidden state where an episode starts.
 
-mod cells;
-mod recurrence;
 mod unrolled;
 
 use auxrl_core::seeds::Stream;
+pub use auxrl_kernels::ops::recurrence::Carry;
+use auxrl_kernels::ops::recurrence::{Gru, Lstm, MinGru, Recurrence, Timeline};
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 
 use crate::fused::{Fused, Output};
 use crate::{Linear, Part, Plugged, Precision, RecurrentCell, Sequences, init};
-use cells::{Gru, Lstm, MinGru};
-use recurrence::{Recurrence, Timeline};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CoreKind {
@@ -19,18 +17,11 @@ pub enum CoreKind {
     MinGru,
     Gru,
     Lstm,
-    /// No memory.
+    /// No hidden state.
     None,
 }
 
-/// Which memories a core gives beside its outputs.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Carry {
-    /// That after each sequence.
-    Last,
-    /// That which each frame starts from.
-    BeforeEach,
-}
+auxrl_core::choice!(CoreKind: MinGru "mingru", Gru "gru", Lstm "lstm", None "none");
 
 /// Runs along whole sequences.
 pub trait RecurrentCore: Part {
@@ -96,59 +87,20 @@ impl RecurrentCore for Core {
         input: Tensor<2>,
         rows: Vec<u32>,
         sequences: Sequences,
-        memory: Tensor<2>,
+        hidden_state: Tensor<2>,
         carry: Carry,
     ) -> (Tensor<2>, Tensor<2>) {
         let starts = sequences.last_actions.iter().map(Option::is_none).collect();
-        let (timeline, width, precision) =
-            (Timeline { rows, starts, steps: sequences.steps, carry }, input.dims()[1], self.gates.precision);
-        let weight = self.recurrent.as_ref().map_or_else(|| memory.clone(), Param::val);
-        let inputs = [self.gates.forward(input.clone()), input, weight, memory];
+        let timeline = Timeline { rows, starts, steps: sequences.steps, carry };
+        let width = input.dims()[1];
+        let precision = self.gates.precision;
+        let weight = self.recurrent.as_ref().map_or_else(|| hidden_state.clone(), Param::val);
+        let inputs = [self.gates.forward(input.clone()), input, weight, hidden_state];
         let Output { value, carry } = match self.kind {
             CoreKind::Gru => Recurrence::<Gru>::new(timeline, width, precision).apply(inputs),
             CoreKind::Lstm => Recurrence::<Lstm>::new(timeline, width, precision).apply(inputs),
             _ => Recurrence::<MinGru>::new(timeline, width, precision).apply(inputs),
         };
-        (value, carry.expect("a core carries its memory"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::cells::Cell;
-    use super::*;
-    use crate::distinct::distinct;
-    use crate::fused::testing::{assert_matches_plain, seeded};
-
-    fn assert_matches<C: Cell>(timeline: &Timeline, rows: usize, width: usize) {
-        let sequences = timeline.rows.len() / timeline.steps;
-        let shapes = [
-            [rows, C::GATES * width],
-            [rows, width],
-            [width, C::GATES * width],
-            [sequences, C::STATES * width],
-        ];
-        let recurrence = || Recurrence::<C>::new(timeline.clone(), width, Precision::F32);
-        assert_matches_plain(recurrence, shapes, 2 + usize::from(C::RECURRENT));
-    }
-
-    proptest! {
-        #![proptest_config(seeded(12))]
-        #[test]
-        fn every_core_matches_its_definition(
-            (sequences, steps, width) in (1..8_usize, 1..6_usize, 1..40_usize),
-            starts in prop::collection::vec(prop::bool::weighted(0.3), 48),
-            inputs in prop::collection::vec(0..30, 48),
-            carry in prop::sample::select(vec![Carry::Last, Carry::BeforeEach]),
-        ) {
-            let frames = sequences * steps;
-            let (inputs, rows) = distinct(inputs[..frames].iter());
-            let timeline = Timeline { rows, starts: starts[..frames].to_vec(), steps, carry };
-            assert_matches::<MinGru>(&timeline, inputs.len(), width);
-            assert_matches::<Gru>(&timeline, inputs.len(), width);
-            assert_matches::<Lstm>(&timeline, inputs.len(), width);
-        }
+        (value, carry.expect("a core carries its hidden_state"))
     }
 }

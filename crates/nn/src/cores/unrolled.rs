@@ -1,10 +1,10 @@
 //! A user's recurrent cell as a core, in burn's own operations.
 
+use auxrl_kernels::ops::Spread;
 use burn::module::Module;
 use burn::tensor::Tensor;
 
 use super::{Carry, RecurrentCore};
-use crate::distinct::Spread;
 use crate::fused::Fused;
 use crate::{Matrix, Plugged, RecurrentCell, Sequences};
 

@@ -4,14 +4,13 @@ use std::ops::Range;
 
 use auxrl_core::seeds::Stream;
 use auxrl_core::{ImageSpace, Observations};
+use auxrl_kernels::ops::{FirstLayer, Patches};
 use burn::module::Module;
 use burn::tensor::Tensor;
 
-use super::first_layer::FirstLayer;
-use super::normalizer::Normalizer;
-use super::patches::Patches;
+use super::normalizer;
 use crate::fused::Fused;
-use crate::{Linear, Precision};
+use crate::{Linear, Precision, RunningMoments};
 
 /// Layers are added until no side is longer than this.
 const LAST_SIDE: usize = 10;
@@ -20,7 +19,7 @@ const SAMPLE: usize = 1 << 16;
 
 #[derive(Module, Debug)]
 pub struct ImageReader {
-    channels: Normalizer,
+    channels: RunningMoments,
     layers: Vec<Linear>,
     #[module(skip)]
     space: ImageSpace,
@@ -30,7 +29,8 @@ pub struct ImageReader {
 
 /// Each layer's patches, and then the last layer's output as one patch.
 fn plan(image: ImageSpace) -> Vec<Patches> {
-    let (mut shape, mut plan) = (image.shape.map(usize::from), Vec::new());
+    let mut shape = image.shape.map(usize::from);
+    let mut plan = Vec::new();
     while plan.is_empty() || shape[0].max(shape[1]) > LAST_SIDE {
         let [down, across] = [shape[0], shape[1]].map(|side| match side {
             48.. if plan.is_empty() => (8, 4),
@@ -51,7 +51,7 @@ impl ImageReader {
             precision,
             ..Linear::new(pair[0].output()[2], pair[1].shape[2], 1.4, stream)
         };
-        let channels = Normalizer::new(space.shape[2].into(), if space.in_bytes { 255.0 } else { 1.0 });
+        let channels = RunningMoments::new(space.shape[2].into());
         Self { channels, layers: plan(space).windows(2).map(layer).collect(), space, place }
     }
 
@@ -67,22 +67,37 @@ impl ImageReader {
             .sum()
     }
 
+    fn first_scale(&self) -> f32 {
+        if self.space.in_bytes { 255.0 } else { 1.0 }
+    }
+
     pub fn adapt(&mut self, observations: &Observations) {
         if !self.space.is_standardized {
             return;
         }
-        let (channels, place) = (usize::from(self.space.shape[2]), &self.place);
+        let channels = usize::from(self.space.shape[2]);
+        let place = &self.place;
+        let first_scale = self.first_scale();
         // Odd, so that it does not keep to one step of the sequences.
         let skip = (observations.rows() * place.len() / channels / SAMPLE) | 1;
         let rows = (0..observations.rows()).step_by(skip).map(|row| observations.row(row));
         match self.space.in_bytes {
-            true => self.channels.adapt(rows.flat_map(|row| row.1[place.clone()].chunks(channels))),
-            false => self.channels.adapt(rows.flat_map(|row| row.0[place.clone()].chunks(channels))),
+            true => normalizer::adapt(
+                &mut self.channels,
+                first_scale,
+                rows.flat_map(|row| row.1[place.clone()].chunks(channels)),
+            ),
+            false => normalizer::adapt(
+                &mut self.channels,
+                first_scale,
+                rows.flat_map(|row| row.0[place.clone()].chunks(channels)),
+            ),
         }
     }
 
     pub fn forward(&self, observations: &Observations) -> Tensor<2> {
-        let (plan, rows) = (plan(self.space), (0..observations.rows()).map(|row| observations.row(row)));
+        let plan = plan(self.space);
+        let rows = (0..observations.rows()).map(|row| observations.row(row));
         let first = match self.space.in_bytes {
             true => self.read(rows.map(|row| row.1), plan[0]),
             false => self.read(rows.map(|row| row.0), plan[0]),
@@ -98,8 +113,8 @@ impl ImageReader {
         rows: impl Iterator<Item = &'a [T]>,
         patches: Patches,
     ) -> Tensor<2> {
-        let (Linear { weight, bias, precision }, standard) =
-            (&self.layers[0], self.channels.standard(patches.shape[1]));
+        let Linear { weight, bias, precision } = &self.layers[0];
+        let standard = normalizer::standard(&self.channels, self.first_scale(), patches.shape[1]);
         let pixels = rows.map(|row| &row[self.place.clone()]).collect::<Vec<_>>().concat();
         FirstLayer { pixels, standard, patches, precision: *precision }
             .apply([weight.val(), bias.val()])

@@ -1,26 +1,22 @@
 //! Turns the parts of a mixed observation into one row of numbers near 1 in size.
 
-mod first_layer;
 mod image;
 mod normalizer;
-mod patches;
 
 use auxrl_core::seeds::Stream;
 use auxrl_core::{MixedSpace, Observations};
+use auxrl_kernels::ops::{MISSION_WIDTH, Spread, distinct};
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
 use image::ImageReader;
-use normalizer::Normalizer;
 
-use crate::distinct::{Spread, distinct};
-use crate::fused::Fused;
-use crate::fused::join_columns;
-use crate::mission::{MISSION_WIDTH, MissionEncoder};
-use crate::{Matrix, MissionKind, NetworkConfig};
+use crate::fused::{Fused, join_columns};
+use crate::symbolic::mission::MissionEncoder;
+use crate::{Matrix, MissionKind, NetworkConfig, RunningMoments};
 
 #[derive(Module, Debug)]
 pub struct MixedReader {
-    measures: Option<Normalizer>,
+    measures: Option<RunningMoments>,
     images: Vec<ImageReader>,
     text: Option<MissionEncoder>,
     #[module(skip)]
@@ -32,7 +28,7 @@ impl MixedReader {
         let order = if config.mission == MissionKind::Bag { MissionKind::Bag } else { MissionKind::Ordered };
         let image = |(image, place)| ImageReader::new(image, place, config.precision, stream);
         Self {
-            measures: (space.measures > 0).then(|| Normalizer::new(space.measures, 1.0)),
+            measures: (space.measures > 0).then(|| RunningMoments::new(space.measures)),
             images: space.placed_images().map(image).collect(),
             text: (space.letters > 0).then(|| MissionEncoder::new(order, [256, space.letters], stream)),
             space,
@@ -51,19 +47,24 @@ impl MixedReader {
 
     pub fn adapt(&mut self, observations: &Observations) {
         if let Some(measures) = &mut self.measures {
-            measures
-                .adapt((0..observations.rows()).map(|row| &observations.row(row).0[..self.space.measures]));
+            normalizer::adapt(
+                measures,
+                1.0,
+                (0..observations.rows()).map(|row| &observations.row(row).0[..self.space.measures]),
+            );
         }
         self.images.iter_mut().for_each(|image| image.adapt(observations));
     }
 
     pub fn forward(&self, observations: &Observations, device: &Device) -> Tensor<2> {
-        let (MixedSpace { measures, flags, letters, .. }, rows) = (self.space, observations.rows());
+        let MixedSpace { measures, flags, letters, .. } = self.space;
+        let rows = observations.rows();
         let numbers = (measures + flags > 0).then(|| {
             let mut numbers = Matrix::stale(rows, measures + flags);
-            let standard = self.measures.as_ref().map(|normalizer| normalizer.standard(1));
+            let standard = self.measures.as_ref().map(|moments| normalizer::standard(moments, 1.0, 1));
             for (row, out) in numbers.values_mut().chunks_mut(measures + flags).enumerate() {
-                let (own, (out, out_flags)) = (observations.row(row).0, out.split_at_mut(measures));
+                let own = observations.row(row).0;
+                let (out, out_flags) = out.split_at_mut(measures);
                 standard.iter().for_each(|standard| standard.apply(own, out));
                 out_flags.copy_from_slice(&own[measures..][..flags]);
             }

@@ -24,7 +24,8 @@ fn populate_maze(b: &mut Builder, objects: usize) -> Attempt<Vec<Id>> {
 /// A door on each side of the middle room.
 fn add_random_doors(b: &mut Builder, may_be_locked: bool) -> [Id; 4] {
     std::array::from_fn(|_| {
-        let (side, color) = (b.any_free_side(MIDDLE), b.color());
+        let side = b.any_free_side(MIDDLE);
+        let color = b.color();
         let state = if may_be_locked && b.random.coin() { State::Locked } else { State::Closed };
         b.add_door(MIDDLE, side, color, state)
     })

@@ -72,7 +72,8 @@ impl Grammar {
 
 fn lock_room(b: &mut Builder) -> Attempt<Room> {
     loop {
-        let (room, side) = (b.any_room(), b.random.pick(&Heading::ALL));
+        let room = b.any_room();
+        let side = b.random.pick(&Heading::ALL);
         if b.neighbour(room, side).is_some() {
             let (_, key) = b.lock(room, side);
             let key_room = b.any_room_but(room);
@@ -98,7 +99,8 @@ impl Speaker<'_, '_> {
             let two_tasks = !self.b.random.coin();
             self.stage(two_tasks)
         };
-        let (one, other) = (either_stage()?, either_stage()?);
+        let one = either_stage()?;
+        let other = either_stage()?;
         Ok(if self.b.random.coin() { one.then(other) } else { one.after(other) })
     }
 

@@ -19,7 +19,8 @@ fn pick_up(b: &mut Builder, id: Id) -> Attempt<Mission> {
 }
 
 pub fn door_key(b: &mut Builder) -> Attempt<Mission> {
-    let (goal, size) = (put_goal_in_far_corner(b), b.world.size.x);
+    let goal = put_goal_in_far_corner(b);
+    let size = b.world.size.x;
     let wall = b.random.int(2, size - 2);
     b.world.paint(area(wall, 0, 1, size), Cell::WALL);
     b.start_within(area(0, 0, wall, size))?;
@@ -70,7 +71,8 @@ pub fn locked_room(b: &mut Builder) -> Attempt<Mission> {
     }
     put_within(b, Cell::new(Thing::Key, colors[locked]), with_key);
     b.start_within(area(7, 0, 4, 19))?;
-    let (lock, room) = (colors[locked].into(), colors[with_key].into());
+    let lock = colors[locked].into();
+    let room = colors[with_key].into();
     reach(
         b,
         goal,

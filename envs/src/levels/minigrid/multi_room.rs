@@ -39,7 +39,7 @@ struct Chain {
     rooms: Vec<(Area, Pos)>,
     length: usize,
     largest: i32,
-    /// Of the grid.
+    /// The side of the grid.
     side: i32,
 }
 

@@ -45,7 +45,8 @@ pub fn lava_strips(b: &mut Builder, second_row: i32) -> Attempt<Mission> {
 }
 
 pub fn lava_gap(b: &mut Builder) -> Attempt<Mission> {
-    let (goal, size) = (put_goal_in_far_corner(b), b.world.size.x);
+    let goal = put_goal_in_far_corner(b);
+    let size = b.world.size.x;
     let gap = at(b.random.int(2, size - 2), b.random.int(1, size - 1));
     b.world.paint(area(gap.x, 1, 1, size - 2), Cell::LAVA);
     b.world.write(gap, Cell::EMPTY);
@@ -67,7 +68,8 @@ pub fn four_rooms(b: &mut Builder) -> Attempt<Mission> {
 
 /// Rivers of `obstacle` run right across the grid, each with one opening on a path to the goal.
 pub fn crossing(b: &mut Builder, rivers: usize, obstacle: Cell) -> Attempt<Mission> {
-    let (goal, size) = (put_goal_in_far_corner(b), b.world.size.x);
+    let goal = put_goal_in_far_corner(b);
+    let size = b.world.size.x;
     // Axis 0 is x: its rivers are columns.
     let mut chosen: Vec<(usize, i32)> =
         (0..2).flat_map(|axis| (2..size - 2).step_by(2).map(move |line| (axis, line))).collect();
@@ -88,7 +90,8 @@ pub fn crossing(b: &mut Builder, rivers: usize, obstacle: Cell) -> Attempt<Missi
                 .find(|river| river.0 == axis && river.1 > crossed[axis])
                 .map_or(size - 1, |river| river.1)
         };
-        let (line, along) = (next(axis), b.random.int(crossed[1 - axis] + 1, next(1 - axis)));
+        let line = next(axis);
+        let along = b.random.int(crossed[1 - axis] + 1, next(1 - axis));
         b.world.write(if axis == 0 { at(line, along) } else { at(along, line) }, Cell::EMPTY);
         crossed[axis] = line;
     }
@@ -100,9 +103,11 @@ pub fn crossing(b: &mut Builder, rivers: usize, obstacle: Cell) -> Attempt<Missi
 /// Passages grown by Prim's algorithm, from the western side to the goal on the eastern.
 pub fn maze(b: &mut Builder, obstacle: Cell) -> Attempt<Mission> {
     use Heading::{East, North, South, West};
-    let (inside, size) = (b.world.bounds().inside(), b.world.size.x);
+    let inside = b.world.bounds().inside();
+    let size = b.world.size.x;
     b.world.paint(inside, obstacle);
-    let (mut frontier, mut listed) = (Vec::new(), Board::default());
+    let mut frontier = Vec::new();
+    let mut listed = Board::default();
     let mut dig =
         Some((at(b.random.int(1, size - 1), b.random.int(1, size - 1)), [West, North, South, East]));
     loop {
@@ -130,9 +135,11 @@ pub fn maze(b: &mut Builder, obstacle: Cell) -> Attempt<Mission> {
         };
     }
     let open = |x: i32| (1..size - 1).map(move |y| at(x, y)).filter(|&pos| b.world.empty.contains(pos));
-    let (starts, ends): (Vec<Pos>, Vec<Pos>) = (open(1).collect(), open(size - 2).rev().collect());
+    let starts: Vec<Pos> = open(1).collect();
+    let ends: Vec<Pos> = open(size - 2).rev().collect();
     require(!starts.is_empty() && !ends.is_empty())?;
-    let (start, end) = (b.random.pick(&starts), b.random.pick(&ends));
+    let start = b.random.pick(&starts);
+    let end = b.random.pick(&ends);
     b.start_at(start);
     let goal = b.put(GOAL, end);
     warn_of(b, obstacle);

@@ -63,7 +63,8 @@ pub fn go_to_object(b: &mut Builder) -> Attempt<Mission> {
 
 /// A room of any size within the grid, with a door in each wall.
 pub fn go_to_door(b: &mut Builder) -> Attempt<Mission> {
-    let (width, height) = (b.random.int(5, b.world.size.x + 1), b.random.int(5, b.world.size.y + 1));
+    let width = b.random.int(5, b.world.size.x + 1);
+    let height = b.random.int(5, b.world.size.y + 1);
     b.world.paint(b.world.bounds(), Cell::EMPTY);
     b.world.enclose(area(0, 0, width, height));
     let [north, south, west, east] = [width, width, height, height].map(|length| b.random.int(2, length - 2));
@@ -107,7 +108,8 @@ pub fn red_blue_doors(b: &mut Builder) -> Attempt<Mission> {
 
 /// A cue in a small room, and a hallway from there to a fork with an object at each end.
 pub fn memory(b: &mut Builder, random_length: bool) -> Attempt<Mission> {
-    let (size, middle) = (b.world.size.x, b.world.size.x / 2);
+    let size = b.world.size.x;
+    let middle = b.world.size.x / 2;
     let fork = 1 + if random_length { b.random.int(4, size - 2) } else { size - 3 };
     b.world.enclose(area(0, middle - 2, 5, 5));
     b.world.paint(area(4, middle - 1, fork - 4, 3), Cell::WALL);
@@ -116,10 +118,12 @@ pub fn memory(b: &mut Builder, random_length: bool) -> Attempt<Mission> {
     let start = at(b.random.int(1, fork), middle);
     b.start_at(start);
     let [key, ball] = [Thing::Key, Thing::Ball].map(|thing| Cell::new(thing, Color::Green));
-    let (cue, [north, south]) = (b.random.pick(&[key, ball]), b.random.pick(&[[ball, key], [key, ball]]));
+    let cue = b.random.pick(&[key, ball]);
+    let [north, south] = b.random.pick(&[[ball, key], [key, ball]]);
     let toward_match = if cue == north { -1 } else { 1 };
     let ends = [b.put(north, at(fork, middle - 2)), b.put(south, at(fork, middle + 2))];
-    let (matching, cue) = (b.only(ends[usize::from(cue != north)]), b.put(cue, at(1, middle - 1)));
+    let matching = b.only(ends[usize::from(cue != north)]);
+    let cue = b.put(cue, at(1, middle - 1));
     b.sentence.say(&[Go, To, The, Matching, Object, At, The, End, Of, The, Hallway]);
     strictly(Task::Match {
         matching,
@@ -138,7 +142,8 @@ pub fn playground(b: &mut Builder) -> Attempt<Mission> {
             [(corner.x < 12, at(6, 0), at(0, 1)), (corner.y < 12, at(0, 6), at(1, 0))]
         {
             if is_inner {
-                let (doorway, color) = (corner + wall + along * b.random.int(1, 5), b.color());
+                let doorway = corner + wall + along * b.random.int(1, 5);
+                let color = b.color();
                 b.put(Cell::door(color, State::Closed), doorway);
             }
         }

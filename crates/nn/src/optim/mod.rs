@@ -1,0 +1,4 @@
+//! From a loss to new weights.
+
+pub mod adam;
+pub mod gradients;
