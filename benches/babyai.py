@@ -2,7 +2,7 @@
 
 python benches/babyai.py [STUDY ...]
 
-By default all: boss babyai pickuploc few-frames labels-gotolocal labels-putnextlocal
+By default all: boss babyai pickuploc putnextlocal few-frames harmless labels-gotolocal labels-putnextlocal
 """
 
 import csv
@@ -132,7 +132,9 @@ STUDIES: dict[str, Callable[[str], None]] = {
     "boss": boss,
     "babyai": to_target,
     "pickuploc": to_target,
+    "putnextlocal": to_target,
     "few-frames": to_target,
+    "harmless": labels,
     "labels-gotolocal": labels,
     "labels-putnextlocal": labels,
 }

@@ -43,16 +43,15 @@ struct Transition {
 }
 
 impl QNetwork {
-    /// The last hidden layer, and the value of each action.
-    fn forward(&self, inputs: impl Iterator<Item = Input>) -> (Tensor<2>, Tensor<2>) {
+    /// The last hidden layer.
+    fn features(&self, inputs: impl Iterator<Item = Input>) -> Tensor<2> {
         let inputs: Vec<Input> = inputs.collect();
         let inputs = Matrix::new(inputs.concat(), inputs.len(), 4).into_tensor(&Device::flex());
-        let features = self.layers.iter().fold(inputs, |hidden, layer| layer.forward_relu(hidden));
-        (features.clone(), self.values.forward(features))
+        self.layers.iter().fold(inputs, |hidden, layer| layer.forward_relu(hidden))
     }
 
     fn values(&self, inputs: impl Iterator<Item = Input>) -> Matrix {
-        Matrix::of(self.forward(inputs).1)
+        Matrix::of(self.values.forward(self.features(inputs)))
     }
 
     fn act(&self, input: Input) -> usize {
@@ -152,7 +151,8 @@ fn main() -> anyhow::Result<()> {
             let batch: Vec<&Transition> = rows.iter().map(|&row| &replay[row]).collect();
             let flat: Vec<f32> = batch.iter().flat_map(|step| step.labels.iter().copied()).collect(); // +
             let gradients = Gradients::of(&network, |network| {
-                let (features, values) = network.forward(batch.iter().map(|step| step.input));
+                let features = network.features(batch.iter().map(|step| step.input));
+                let values = network.values.forward(updater.watch(features.clone())); // +
                 let labels = LabelBatch::from_flat(&specs, BATCH, &flat); // +
                 network.td_loss(&target, values, &batch)
                     + updater.loss(&network.heads.forward(features), &labels) // +

@@ -3,6 +3,7 @@ use std::collections::BTreeSet;
 use auxrl_core::{Value, seeds};
 use serde::{Deserialize, Serialize};
 
+use crate::batch::HeadRows;
 use crate::{HeadSpecs, LabelBatch, LabelSource, Predictions, Timing};
 
 #[derive(Debug, thiserror::Error)]
@@ -60,10 +61,17 @@ impl ExtraInfoCollector {
         }
     }
 
-    /// Gives a collector that has been deserialised its heads again, which are not serialised with it.
-    pub fn with_specs(mut self, specs: &HeadSpecs) -> Self {
+    /// Gives it its heads again, after it has been deserialised, or once a label that it has yet to record has shown its shape.
+    pub fn set_specs(&mut self, specs: &HeadSpecs) {
+        let rows = self.batch.rows;
+        for (spec, head) in specs
+            .iter()
+            .zip(&mut self.batch.heads)
+            .filter(|(spec, head)| head.labels.len() != rows * spec.values())
+        {
+            *head = HeadRows::missing(spec, rows);
+        }
         self.batch.specs = specs.clone();
-        self
     }
 
     /// Numbers environments from `first_env` in errors, for a collector that serves only some of them.
@@ -157,10 +165,9 @@ impl ExtraInfoCollector {
         for (spec, head) in specs.iter().zip(&mut batch.heads) {
             if spec.shuffled {
                 let stream = &mut seeds::stream(seed, &spec.full_name(), &[first_env, rollout]);
-                head.shuffle(spec.kind.values(), stream);
+                head.shuffle(spec.values(), stream);
             }
-            head.total = head.present.iter().filter(|&&present| present).count();
-            head.complete = head.total == head.present.len();
+            head.recount();
         }
         Ok(batch)
     }
@@ -183,23 +190,26 @@ impl ExtraInfoCollector {
                     expected: self.envs,
                 });
             }
+            let width = spec.values();
+            let takes_numbers = width == 1 && !spec.layout.classes.are_numbers();
             for env in 0..self.envs {
                 let row = env * self.steps + step;
-                let width = spec.kind.values();
                 let value = labels.get(&spec.name, env);
                 *arrived |= value.is_some();
                 // By far the commonest case.
                 if let Some(Value::Number(number)) = value
-                    && width == 1
+                    && takes_numbers
                     && spec.kind.admits(number)
                 {
                     head.labels[row] = number;
                     head.present[row] = true;
                     continue;
                 }
-                let stored = value
-                    .unwrap_or(Value::Missing)
-                    .store(spec.kind, &mut head.labels[row * width..][..width]);
+                let stored = value.unwrap_or(Value::Missing).store(
+                    spec.kind,
+                    &spec.layout,
+                    &mut head.labels[row * width..][..width],
+                );
                 head.present[row] = stored.map_err(|problem| CollectError::Label {
                     head: spec.full_name(),
                     env: self.first_env + env,

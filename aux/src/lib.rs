@@ -34,12 +34,17 @@
 
 #![forbid(unsafe_code)]
 
+mod balancer;
 mod batch;
 mod collector;
 mod heads;
+mod label_free;
 mod loss;
 mod metrics;
+mod notation;
 mod plain_loss;
+mod predictions;
+mod pull;
 mod sequences;
 mod source;
 mod spec;
@@ -47,16 +52,22 @@ mod task;
 mod updater;
 mod weight;
 
-pub use auxrl_core::{Kind, Means, Metrics, Moments, Value};
+pub use auxrl_core::{Kind, Layout, Means, Metrics, Moments, Value};
+pub use balancer::Balancer;
 pub use batch::LabelBatch;
 pub use burn;
 pub use collector::{CollectError, ExtraInfoCollector};
-pub use heads::{Heads, Predictions};
+pub use heads::Heads;
+pub use label_free::{LabelFree, Objective};
+pub use metrics::HeadMetrics;
 pub use ndarray;
+pub use notation::{canonical_heads, heads_of_format_1};
 pub use plain_loss::plain_loss;
+pub use predictions::{Predictions, Units};
+pub use pull::pull;
 pub use sequences::{SequenceBatch, Totals};
 pub use source::{Columns, LabelSource};
-pub use spec::{HeadSpec, HeadSpecs, SpecError, Timing, canonical_heads, find_label};
+pub use spec::{Declarations, HeadSpec, HeadSpecs, SpecError, Timing, find_label};
 pub use task::{AuxTask, TaskLoss, TaskMetrics};
 pub use updater::SupervisedLossUpdater;
-pub use weight::{Balancer, Weight};
+pub use weight::Weight;

@@ -1,80 +1,119 @@
 //! The sums behind one head's metrics.
 
 use auxrl_core::{Kind, Moments};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HeadMetrics {
     kind: Kind,
-    pub labels: u64,
+    /// The terms of the loss: one for each element that is present, and two for an angle.
+    pub labels: f64,
     pub loss: f64,
-    /// In the label's own units, averaged over its numbers.
+    pub correct: f64,
+    /// In the label's own units.
     pub squared_error: f64,
-    /// The moments of each number of a continuous label.
-    pub moments: Vec<Moments>,
-    classes: Vec<Class>,
+    /// Empty until there has been a frame.
+    pub outputs: Vec<OutputMetrics>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-struct Class {
-    labels: u64,
-    correct: u64,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct OutputMetrics {
+    /// For a class, the moments of its one-hot flag.
+    pub labels: Moments,
+    /// What a continuous label was last divided by.
+    pub scale: f64,
+    pub true_positives: f64,
+    pub true_negatives: f64,
 }
 
 impl HeadMetrics {
     pub fn new(kind: Kind) -> Self {
-        let (classes, numbers) = match kind {
-            Kind::Binary => (2, 0),
-            Kind::Multiclass(classes) => (classes, 0),
-            Kind::Continuous01 | Kind::Continuous(_) => (0, kind.values()),
-        };
-        let moments = vec![Moments::default(); numbers];
-        let classes = vec![Class::default(); classes];
-        Self { kind, labels: 0, loss: 0.0, squared_error: 0.0, moments, classes }
-    }
-
-    #[inline]
-    pub fn classify(&mut self, label: usize, predicted: usize) {
-        self.classes[label].labels += 1;
-        self.classes[label].correct += u64::from(predicted == label);
+        Self { kind, labels: 0.0, loss: 0.0, correct: 0.0, squared_error: 0.0, outputs: Vec::new() }
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.labels += other.labels;
         self.loss += other.loss;
+        self.correct += other.correct;
         self.squared_error += other.squared_error;
-        self.moments.iter_mut().zip(&other.moments).for_each(|(moments, other)| moments.merge(*other));
-        for (class, other) in self.classes.iter_mut().zip(&other.classes) {
-            class.labels += other.labels;
-            class.correct += other.correct;
+        self.outputs.resize(self.outputs.len().max(other.outputs.len()), OutputMetrics::default());
+        for (output, other) in self.outputs.iter_mut().zip(&other.outputs) {
+            output.labels.merge(other.labels);
+            output.scale = other.scale;
+            output.true_positives += other.true_positives;
+            output.true_negatives += other.true_negatives;
         }
+    }
+
+    /// The frames of the element that was present most often.
+    pub fn frames(&self) -> f64 {
+        self.outputs.iter().map(|output| output.labels.count).fold(0.0, f64::max)
+    }
+
+    /// Makes what [`HeadMetrics::skill`] has seen so far count for this fraction.
+    pub fn fade(&mut self, fraction: f64) {
+        self.loss *= fraction;
+        self.outputs.iter_mut().for_each(|output| output.labels.count *= fraction);
+    }
+
+    /// 1 less the loss over the prior's, which always predicts these labels' frequencies or means. `None` where they never vary.
+    pub fn skill(&self) -> Option<f64> {
+        let surprise =
+            |probability: f64| if probability > 0.0 { -probability * probability.ln() } else { 0.0 };
+        let prior_loss = |&OutputMetrics { labels, scale, .. }: &OutputMetrics| match self.kind {
+            _ if labels.variance <= 0.0 => 0.0,
+            Kind::Binary => labels.count * (surprise(labels.mean) + surprise(1.0 - labels.mean)),
+            Kind::Multiclass(_) => labels.count * surprise(labels.mean),
+            _ => labels.count * labels.variance / (scale * scale),
+        };
+        let prior_loss: f64 = self.outputs.iter().map(prior_loss).sum();
+        (prior_loss > 0.0).then(|| 1.0 - self.loss / prior_loss)
     }
 
     /// The metrics that apply: none without labels, and no R² or balanced accuracy where labels never vary.
     pub fn finish(&self) -> Vec<(&'static str, f64)> {
-        let share = |count: u64| Some(count as f64 / self.labels as f64);
-        let accuracy = ("accuracy", share(self.classes.iter().map(|class| class.correct).sum()));
+        if self.labels == 0.0 {
+            return Vec::new();
+        }
+        let mean = |sum: f64| Some(sum / self.labels);
+        let positives = |output: &OutputMetrics| output.labels.count * output.labels.mean;
         let own = match self.kind {
-            _ if self.labels == 0 => return Vec::new(),
-            Kind::Binary => {
-                let recall =
-                    |class: &Class| (class.labels > 0).then(|| class.correct as f64 / class.labels as f64);
-                let balanced = self.classes.iter().map(recall).sum::<Option<f64>>().map(|sum| sum / 2.0);
-                vec![accuracy, ("balanced_accuracy", balanced), ("prevalence", share(self.classes[1].labels))]
-            }
-            Kind::Multiclass(_) => {
+            Kind::Binary => vec![
+                ("accuracy", mean(self.correct)),
+                ("balanced_accuracy", self.balanced_accuracy()),
+                ("prevalence", mean(self.outputs.iter().map(|output| positives(output).round()).sum())),
+            ],
+            Kind::Multiclass(classes) => {
+                let commonest =
+                    |element: &[OutputMetrics]| element.iter().map(positives).fold(0.0, f64::max).round();
                 vec![
-                    accuracy,
-                    ("commonest_share", self.classes.iter().map(|class| class.labels).max().and_then(share)),
+                    ("accuracy", mean(self.correct)),
+                    ("commonest_share", mean(self.outputs.chunks(classes).map(commonest).sum())),
                 ]
             }
-            Kind::Continuous01 | Kind::Continuous(_) => {
-                let l2 = self.squared_error / self.labels as f64;
-                let variance = self.moments.iter().map(|moments| moments.variance).sum::<f64>()
-                    / self.moments.len() as f64;
-                vec![("l2", Some(l2)), ("r2", (variance > 0.0).then(|| 1.0 - l2 / variance))]
+            Kind::Continuous01 | Kind::Continuous(_) | Kind::Angle => {
+                let squares: f64 =
+                    self.outputs.iter().map(|output| output.labels.count * output.labels.variance).sum();
+                vec![
+                    ("l2", mean(self.squared_error)),
+                    ("r2", (squares > 0.0).then(|| 1.0 - self.squared_error / squares)),
+                ]
             }
         };
-        let own = own.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        own.chain([("loss", self.loss / self.labels as f64)]).collect()
+        own.into_iter()
+            .chain([("loss", mean(self.loss))])
+            .filter_map(|(name, value)| Some((name, value?)))
+            .collect()
+    }
+
+    /// The mean over the flags that vary.
+    fn balanced_accuracy(&self) -> Option<f64> {
+        let varying = self.outputs.iter().filter(|output| output.labels.variance > 0.0);
+        let recalls = varying.clone().map(|output| {
+            let positives = (output.labels.count * output.labels.mean).round();
+            output.true_positives / positives + output.true_negatives / (output.labels.count - positives)
+        });
+        let count = varying.count();
+        (count > 0).then(|| recalls.sum::<f64>() / (2 * count) as f64)
     }
 }

@@ -20,22 +20,27 @@ pub fn plain_loss(predictions: &Predictions, batch: &LabelBatch, coefficients: &
         batch.specs.with_columns().zip(&batch.heads).zip(coefficients)
     {
         let outputs = predictions.outputs.clone().narrow(1, columns.start, columns.len());
-        let labels = table(rows.labels.clone(), frames);
+        let targets = rows.targets(spec);
+        let present = table(targets.iter().map(|target| f32::from(!target.is_nan())).collect(), frames);
+        let labels =
+            table(targets.iter().map(|&target| if target.is_nan() { 0.0 } else { target }).collect(), frames);
         let losses = match spec.kind {
             Kind::Binary => {
                 -(labels.clone() * log_sigmoid(outputs.clone()) + (-labels + 1.0) * log_sigmoid(-outputs))
             }
-            Kind::Multiclass(_) => -log_softmax(outputs, 1).gather(1, labels.int()),
+            Kind::Multiclass(classes) => {
+                let log_probs = log_softmax(outputs.reshape([targets.len(), classes]), 1);
+                -log_probs.gather(1, labels.reshape([targets.len(), 1]).int()).reshape(present.dims())
+            }
             Kind::Continuous01 => (sigmoid(outputs) - labels).square(),
-            Kind::Continuous(_) => {
+            Kind::Continuous(_) | Kind::Angle => {
                 let units = &predictions.units[columns];
                 let offsets = table(units.iter().map(|units| units.offset).collect(), 1);
                 let scales = table(units.iter().map(|units| units.scale).collect(), 1);
-                (outputs - (labels - offsets) / scales).square().mean_dim(1)
+                (outputs - (labels - offsets) / scales).square()
             }
         };
-        let present = table(rows.present.iter().map(|&present| f32::from(present)).collect(), frames);
-        total = total + (losses * present).sum() * (coefficient / rows.total.max(1) as f32);
+        total = total + (losses * present).sum() * (coefficient / rows.terms(spec).max(1) as f32);
     }
     total
 }
@@ -49,18 +54,18 @@ fn the_fast_path_matches_the_definition() {
     use crate::{HeadSpecs, SupervisedLossUpdater};
 
     let specs: HeadSpecs =
-        "a:binary=0.5,b:multiclass4=2,c:continuous01,d:continuous2=0.3,e:binary=0".parse().unwrap();
+        "a:binary=0.5,b:multiclass4=2,c:continuous01,d:continuous2=0.3,e:binary=0,f:binary[2x3]=1,g:multiclass3[4]=1,h:angle[2]=1".parse().unwrap();
     let stream = &mut seeds::stream(0, "test", &[]);
     let mut flat = Vec::new();
     for _ in 0..37 {
         for head in specs.iter() {
             let is_missing = stream.random_bool(0.2);
-            flat.extend((0..head.kind.values()).map(|_| match head.kind {
-                _ if is_missing => f32::NAN,
+            flat.extend((0..head.values()).map(|_| match head.kind {
+                _ if is_missing || stream.random_bool(0.1) => f32::NAN,
                 Kind::Binary => stream.random_range(0..2) as f32,
                 Kind::Multiclass(classes) => stream.random_range(0..classes) as f32,
                 Kind::Continuous01 => stream.random(),
-                Kind::Continuous(_) => stream.random_range(50.0..80.0),
+                Kind::Continuous(_) | Kind::Angle => stream.random_range(50.0..80.0),
             }));
         }
     }

@@ -44,7 +44,7 @@ maps_are_sources! {
     [K: Borrow<str> + Ord, V: Clone + Into<Value>] Vec<BTreeMap<K, V>>;
 }
 
-/// An array for each name, whose first axis is the environment: `[P]`, or `[P, N]` for `continuousN`.
+/// An array for each name, whose first axis is the environment: `[P]`, or `[P, ..]` for a label that is an array.
 #[derive(Default)]
 pub struct Columns<'a> {
     columns: Vec<Column<'a>>,

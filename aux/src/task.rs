@@ -69,8 +69,7 @@ impl TaskMetrics for SupervisedLossUpdater {
 
 impl AuxTask for Heads {
     fn loss(&self, features: Tensor<2>, batch: &SequenceBatch) -> TaskLoss {
-        let mut updater = SupervisedLossUpdater::new(self.specs());
-        updater.set_coefficients(self.coefficients.clone());
-        TaskLoss::new(updater.loss(&self.forward(features), &batch.labels), updater)
+        let (loss, updater) = self.loss_and_metrics(features.clone(), features, batch);
+        TaskLoss::new(loss, updater)
     }
 }

@@ -1,17 +1,4 @@
-//! How much each head's loss counts: a number, a schedule, or a share of the main loss's gradient.
-
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
-
-use crate::HeadSpecs;
-
-/// The share that a plain `auto` holds.
-const DEFAULT_SHARE: f32 = 1.0;
-/// A head with nothing left to learn has next to no gradient, which must not be blown up without bound.
-const MAX_AUTO: f32 = 100.0;
-/// How much of a running size each new measurement makes up.
-const NEWNESS: f32 = 0.2;
+//! How much each head's loss counts: a number, a schedule, or an automatic weight.
 
 /// Written `[auto:]FIRST[..LAST[/UNTIL]]`, or `auto`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,7 +7,7 @@ pub struct Weight {
     pub last: f32,
     /// The share of the run by which it has moved, in a straight line, from `first` to `last`.
     pub until: f32,
-    /// Whether the numbers are shares of the main loss's gradient, and not coefficients.
+    /// Whether the numbers multiply the weight that a [`crate::Balancer`] finds, and are not plain coefficients.
     pub auto: bool,
 }
 
@@ -31,11 +18,14 @@ impl From<f32> for Weight {
 }
 
 impl Weight {
+    /// That of a head for which none is given.
+    pub const AUTO: Self = Self { first: 1.0, last: 1.0, until: 1.0, auto: true };
+
     /// `None` unless it is valid.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let text = text.to_lowercase();
         let (auto, schedule) = match text.strip_prefix("auto").map(str::trim_start) {
-            Some("") => return Some(Self { auto: true, ..DEFAULT_SHARE.into() }),
+            Some("") => return Some(Self::AUTO),
             Some(rest) => (true, rest.strip_prefix(':')?),
             None => (false, text.as_str()),
         };
@@ -81,49 +71,13 @@ impl std::fmt::Display for Weight {
     }
 }
 
-/// Turns weights into coefficients. It remembers the sizes of gradients for `auto`, so it belongs in a checkpoint.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Balancer {
-    /// By head, the running sizes of the main loss's gradient and of the head's at coefficient 1.
-    sizes: BTreeMap<String, [f32; 2]>,
-}
-
-impl Balancer {
-    /// Takes the lengths of two gradients on the shared layers, from the same frames: that of the main loss, and
-    /// that of the head with this [key](HeadSpecs::key) at coefficient 1.
-    pub fn observe(&mut self, key: &str, main: f32, head: f32) {
-        // Frames without a label say nothing about the head.
-        if head > 0.0 {
-            let sizes = self.sizes.entry(key.into()).or_insert([main, head]);
-            sizes.iter_mut().zip([main, head]).for_each(|(size, new)| *size += NEWNESS * (new - *size));
-        }
-    }
-
-    /// For each head. Until an `auto` head has been observed, its share stands as its coefficient.
-    pub fn coefficients(&self, specs: &HeadSpecs, progress: f32) -> Vec<f32> {
-        let coefficient =
-            |head: &crate::HeadSpec| match self.sizes.get(&specs.key(head)).filter(|_| head.weight.auto) {
-                Some([main, own]) => (head.weight.at(progress) * main / own).min(MAX_AUTO),
-                None => head.weight.at(progress),
-            };
-        specs.iter().map(coefficient).collect()
-    }
-}
-
 #[test]
-fn weights_follow_their_schedules_and_shares() {
-    let specs: HeadSpecs =
-        "a:binary=2, b:binary=1..0, c:binary=0 .. 4 / 0.5, d:binary=Auto:0.5, e:binary=auto:1..0"
-            .parse()
-            .unwrap();
-    let mut balancer = Balancer::default();
-    assert_eq!(balancer.coefficients(&specs, 0.25), [2.0, 0.75, 2.0, 0.5, 0.75]);
-    ["a", "d"].iter().for_each(|key| balancer.observe(key, 3.0, 0.25));
-    balancer.observe("d", 8.0, 0.0);
-    balancer.observe("e", 1.0, 1e-9);
-    assert_eq!(balancer.coefficients(&specs, 0.75), [2.0, 0.25, 4.0, 6.0, MAX_AUTO]);
-    balancer.observe("d", 8.0, 0.25);
-    assert_eq!(balancer.coefficients(&specs, 1.0), [2.0, 0.0, 4.0, 8.0, 0.0]);
+fn weights_follow_their_schedules() {
+    let specs: crate::HeadSpecs =
+        "a:binary=2, b:binary=1..0, c:binary=0 .. 4 / 0.5, d:binary=Auto:0.5, e:binary".parse().unwrap();
+    let at = |progress| Vec::from_iter(specs.iter().map(|head| head.weight.at(progress)));
+    assert_eq!([at(0.25), at(1.0)], [[2.0, 0.75, 2.0, 0.5, 1.0], [2.0, 0.0, 4.0, 0.5, 1.0]]);
+    assert_eq!(Vec::from_iter(specs.iter().map(|head| head.weight.auto)), [false, false, false, true, true]);
     for text in
         ["", "-1", "nan", "1..", "..0", "1...5", "1..0/0", "1..0/2", "1/2", "auto2", "auto:", "1..inf"]
     {

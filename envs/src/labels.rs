@@ -299,10 +299,9 @@ impl Label {
 
     fn spec(&self) -> LabelSpec {
         LabelSpec {
-            name: self.name.into(),
-            kind: self.kind,
             outcome: self.needs.outcome,
             meaning: self.meaning.into(),
+            ..LabelSpec::new(self.name, self.kind)
         }
     }
 }

@@ -1,5 +1,6 @@
 //! How PPO acts, and what it keeps of each frame.
 
+use auxrl_core::Observations;
 use auxrl_core::seeds::Stream;
 use auxrl_nn::Matrix;
 use auxrl_train::{Agent, BehaviorPolicy, Episodes, Forward, Runner, TrainError};
@@ -33,13 +34,14 @@ impl BehaviorPolicy for OnPolicy {
         &self,
         agent: &Agent,
         forward: &Forward,
+        observations: &Observations,
         episodes: &Episodes,
         streams: &mut [Stream],
     ) -> Result<(Vec<f32>, Vec<Frame>), TrainError> {
         let outputs = agent.policy_outputs(forward);
         let actions = agent.distribution.sample(outputs.clone(), streams);
         let log_probs = Matrix::of(agent.distribution.log_prob(outputs, &actions));
-        let values = Matrix::of(agent.values(forward));
+        let values = Matrix::of(agent.values(forward, observations));
         let frames = log_probs.values().iter().zip(values.values());
         let mut frames: Vec<Frame> =
             frames.map(|(&log_prob, &value)| Frame { log_prob, value, ..Frame::default() }).collect();
@@ -50,8 +52,8 @@ impl BehaviorPolicy for OnPolicy {
     }
 
     fn bootstrap(&self, agent: &Agent, runner: &Runner, envs: &[usize]) -> Result<Vec<f32>, TrainError> {
-        let forward =
-            agent.forward(runner.episodes.observe(envs)?.sequences(), &runner.hidden_state.select(envs));
-        Ok(Matrix::of(agent.values(&forward)).values().into())
+        let input = runner.episodes.observe(envs)?;
+        let forward = agent.forward(input.sequences(), &runner.hidden_state.select(envs));
+        Ok(Matrix::of(agent.values(&forward, &input.observations)).values().into())
     }
 }

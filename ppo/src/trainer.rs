@@ -169,12 +169,6 @@ impl Ppo {
         let mut watch = Stopwatch::start();
         let config = self.config;
         let loss = self.objective(progress);
-        if let Some(heads) =
-            diagnostics::to_balance(self.agent.aux.specs(), self.frames(), config.frames_per_update())
-        {
-            let (agent, sample) = self.sample(rollout);
-            self.optimizer.balance(&agent, &sample, &heads, &loss);
-        }
         let learning_rate = self.optimizer.schedule(&mut self.agent, progress)?;
         let minibatches = config.partition.minibatches(
             config.envs,
@@ -183,11 +177,18 @@ impl Ppo {
             config.seed,
             self.updates,
         )?;
-        update(&mut self.agent, &mut self.optimizer, rollout, minibatches, &loss)?;
+        update(
+            &mut self.agent,
+            &mut self.optimizer,
+            rollout,
+            minibatches.chunks(config.settings.minibatches),
+            &loss,
+        )?;
         self.updates += 1;
 
-        let optimized = self.optimizer.take_metrics();
+        let optimized = self.optimizer.take_metrics(&self.agent);
         let mut metrics = optimized.losses.finish("ppo");
+        metrics.extend(optimized.heads);
         metrics.extend(optimized.grad_norms.metrics("ppo"));
         metrics.insert("ppo/learning_rate".into(), learning_rate.into());
         metrics.extend(
@@ -210,7 +211,7 @@ impl Ppo {
     fn sample(&self, rollout: &Rollout) -> (Agent, Batch<Frame>) {
         let PpoConfig { seed, envs, steps, settings, .. } = self.config;
         let mut agent = self.agent.clone();
-        agent.aux.adapt(&rollout.labels);
+        agent.aux.adapt_all(rollout);
         let count = (SAMPLE_FRAMES / steps).clamp(1, envs.div_ceil(settings.minibatches));
         let stream = &mut seeds::stream(seed, "diagnostics", &[self.updates]);
         (agent, rollout.selection(rand::seq::index::sample(stream, envs, count).into_vec()).whole())

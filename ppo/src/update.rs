@@ -1,21 +1,26 @@
 //! One PPO update: epochs, minibatches, loss, step.
 
+use std::slice::Chunks;
+
 use auxrl_train::{Agent, AgentOptimizer, Batch, Forward, LossFn, TrainError};
 
 use crate::loss::{Coefficients, LossInput, PpoLoss, imitation_loss};
 use crate::{Frame, Rollout};
 
-/// Takes a step on each of the `minibatches`, which list environments, for all the epochs.
+/// Takes a step on each minibatch of each of the `epochs`. A minibatch lists environments.
 pub fn update(
     agent: &mut Agent,
     optimizer: &mut AgentOptimizer,
     rollout: &Rollout,
-    minibatches: Vec<Vec<usize>>,
+    epochs: Chunks<Vec<usize>>,
     loss: &impl LossFn<Frame>,
 ) -> Result<(), TrainError> {
-    optimizer.adapt_heads(agent, &rollout.labels);
-    for envs in minibatches {
-        optimizer.step(agent, &rollout.selection(envs), loss)?;
+    optimizer.adapt_heads(agent, rollout);
+    for (epoch, minibatches) in epochs.enumerate() {
+        optimizer.are_frames_fresh = epoch == 0;
+        for envs in minibatches {
+            optimizer.step(agent, &rollout.selection(envs.clone()), loss)?;
+        }
     }
     // Not before, or the policy would no longer be the one that acted.
     optimizer.adapt_network(agent, &rollout.observations);
@@ -32,7 +37,7 @@ pub fn objective(loss: PpoLoss, coefficients: Coefficients, imitates: bool) -> i
             batch,
             log_probs: distribution.log_prob(policy_outputs.clone(), &batch.actions),
             entropies: distribution.entropy(policy_outputs.clone()),
-            values: agent.values(forward),
+            values: agent.values(forward, &batch.observations),
             policy_outputs,
             distribution,
             coefficients,

@@ -4,7 +4,7 @@ import copy
 import random
 import time
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -79,6 +79,22 @@ def play(env: Any, steps: int = STEPS, after_reset: Callable[[int], None] = lamb
             played.see(observation)
     played.generators = _generators.used_since(0)
     return played
+
+
+def infos_of(env: Any, steps: int) -> Iterator[Any]:
+    """Each `info` of random play, in a single or a vector environment."""
+    is_vector = hasattr(env, "single_action_space")
+    draw = random.Random(0).random
+    has_ended = True
+    for seed in range(steps):
+        if has_ended:
+            has_ended = False
+            yield env.reset(seed=seed)[1]
+            continue
+        action = action_in(env.single_action_space if is_vector else env.action_space, draw)
+        *_, terminated, truncated, info = _checked_step(env, np.stack([action] * env.num_envs) if is_vector else action)
+        has_ended = bool(np.any(terminated) or np.any(truncated))
+        yield info
 
 
 def _checked_step(env: Any, action: Any) -> Any:

@@ -4,11 +4,13 @@ import contextlib
 import random
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+
+from auxrl._labels import Functions, Labelled
 
 
 @dataclass(frozen=True)
@@ -87,14 +89,21 @@ class Factory:
 
     make: Callable[[], gym.Env]
     generators: tuple[str, ...]
+    labels: Functions = field(default_factory=dict)
+
+    def with_labels(self, labels: Functions) -> "Factory":
+        return replace(self, labels=labels)
 
     def __call__(self, seed: int) -> gym.Env:
         if not self.generators:
-            return self.make()
+            return self._make_labelled()
         if "torch" in self.generators:
             # A worker may not have imported it yet.
             __import__("torch")
         generators = [_loaded()[name] for name in self.generators]
         for generator in generators:
             generator.seed(seed)
-        return _OwnStream(self.make(), generators)
+        return _OwnStream(self._make_labelled(), generators)
+
+    def _make_labelled(self) -> gym.Env:
+        return Labelled(self.make(), self.labels) if self.labels else self.make()

@@ -12,11 +12,14 @@ from typing import Any
 import gymnasium as gym
 
 from auxrl import _episodes, _generators, _identity, _vectors, _worker, _wrappers
+from auxrl._labels import Functions
 from auxrl._levels import LevelVectorEnv
 from auxrl._native import Error
 from auxrl._spaces import Spaces
 
 SAMPLED_MISSIONS = 30
+# The most steps, and about the most seconds, in which a label is looked for to learn its shape.
+SAMPLED_INFOS, SAMPLING_SECONDS = 2000, 5.0
 # The processes, and the environments in each, that must give one digest for it to count against a resume.
 WITNESSES, INSTANCES = 3, 4
 
@@ -147,6 +150,21 @@ def probe_made(env: Any) -> Probed:
         facts["first steps' digest"] = plays[0].digest
     spaces.samples = plays[0].observations if plays else []
     return Probed(_name(env), spaces, facts, normalizers, tuple(sorted(plays[0].generators)) if plays else ())
+
+
+def infos_of_function(make: _generators.Factory, step_seconds: float) -> Iterator[Any]:
+    """Samples in which to look for labels."""
+    steps = int(min(max(SAMPLING_SECONDS / max(step_seconds, 1e-9), _episodes.STEPS), SAMPLED_INFOS))
+    with _probing(), contextlib.closing(make(0)) as env:
+        yield from _episodes.infos_of(env, steps)
+
+
+def infos_of_vector(env: Any, names: list[str], functions: Functions) -> Iterator[Any]:
+    """The same for a vector environment. Playing EnvPool would use up training's episodes."""
+    if not _identity.is_envpool(env.unwrapped):
+        with _probing(), contextlib.ExitStack() as stack:
+            stack.callback(_vectors.keep_labels(env, names, functions))
+            yield from _episodes.infos_of(env, max(SAMPLED_INFOS // env.num_envs, _episodes.STEPS))
 
 
 def repeats_elsewhere(make: Callable[[], gym.Env]) -> bool:

@@ -1,13 +1,13 @@
 """Finds out what the user's environment is, and refuses those that would give a wrong result."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import gymnasium as gym
 
-from auxrl import _native, _probing, _vectors
+from auxrl import _labels, _native, _probing, _vectors
 from auxrl._generators import Factory
 from auxrl._levels import make_vec
 from auxrl._native import Error
@@ -43,6 +43,23 @@ class Found:
     probed: _probing.Probed
     training: Made | Vector | Single
     scoring: Made | Vector | Single | None = None
+    labels: _labels.Functions = field(default_factory=dict)
+
+    @property
+    def function_names(self) -> list[str]:
+        return list(self.labels)
+
+    def functions_for(self, names: list[str]) -> _labels.Functions:
+        """A run pays only for the label functions that it reads."""
+        keys = _labels.keys_of(names)
+        return {name: function for name, function in self.labels.items() if name in keys}
+
+    def sample_infos(self, names: list[str]) -> Iterator[Any]:
+        functions = self.functions_for(names)
+        if isinstance(self.training, Vector):
+            return _probing.infos_of_vector(self.training.env, names, functions)
+        make = self.training.make if isinstance(self.training, Made) else self.training.lend
+        return _probing.infos_of_function(make.with_labels(functions), self.probed.step_seconds)
 
     @property
     def identity(self) -> list[tuple[str, str]]:
@@ -92,6 +109,15 @@ def resolve(env: Environment, eval_env: Environment | None = None, is_for_scorin
     ours.generators = tuple(sorted({*ours.generators, *theirs.generators}))
     ours.facts |= {f"eval_env {fact}": text for fact, text in theirs.facts.items()}
     return replace(found, scoring=scoring.training)
+
+
+def with_labels(found: Found | str, labels: _labels.Functions | None) -> Found | str:
+    functions = _labels.checked(labels)
+    if not functions:
+        return found
+    if isinstance(found, str):
+        raise Error(f"`labels` are functions of a Python environment, and {found} is built in; write gym:{found} for Python's")
+    return replace(found, labels=functions)
 
 
 def resolve_stored(id: str, eval_env: Environment | None = None, is_for_scoring: bool = False) -> Found | str:

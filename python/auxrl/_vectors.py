@@ -1,5 +1,6 @@
 """What users' vector environments need: checks that they are apart, and labels that arrive as they were given."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from auxrl._identity import is_envpool
+from auxrl._labels import Functions, Labelled, keys_of
 from auxrl._native import Error
 
 
@@ -43,16 +45,34 @@ def _envpool_seeds(env: Any) -> set[int]:
     return set(config.get("env_seed") or range(config["seed"], config["seed"] + config["num_envs"]))
 
 
-def keep_labels(env: Any, keys: list[str]) -> Callable[[], None]:
-    """Until the function that it returns is called, these keys of `info` are batched as objects.
+def check_reachable(env: Any) -> None:
+    if not members_of(env):
+        raise Error(
+            "`labels` cannot reach the environments in this vector environment; pass a function that makes one, or a "
+            "SyncVectorEnv, or put the labels in `info`"
+        )
+
+
+def keep_labels(env: Any, names: list[str], functions: Functions) -> Callable[[], None]:
+    """Until the function that it returns is called, `info` has the results of `functions`, and these labels as objects.
 
     Gymnasium casts all of a key's values to the type of the first, so `None` can become `False`, and 0.5 can become 0.
     """
     batcher = env.unwrapped
+    if functions:
+        check_reachable(env)
     if not isinstance(batcher, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
         return lambda: None
     add_others = batcher._add_info
-    wanted = frozenset(keys)
+    wanted = keys_of(names)
+    members = members_of(env) if functions else []
+    for slot, member in enumerate(members):
+        vars(batcher)["envs"][slot] = Labelled(member, functions)
+
+    def restore() -> None:
+        del vars(batcher)["_add_info"]
+        for slot, member in enumerate(members):
+            vars(batcher)["envs"][slot] = member
 
     def add_info(infos: dict[str, Any], info: dict[str, Any], slot: int) -> dict[str, Any]:
         if not info:
@@ -64,9 +84,9 @@ def keep_labels(env: Any, keys: list[str]) -> Callable[[], None]:
                 infos[key] = np.full(batcher.num_envs, None)
                 infos[f"_{key}"] = np.zeros(batcher.num_envs, bool)
             value = info[key]
-            infos[key][slot] = value.copy() if isinstance(value, np.ndarray | list) else value
+            infos[key][slot] = copy.deepcopy(value) if isinstance(value, np.ndarray | list | tuple | dict) else value
             infos[f"_{key}"][slot] = True
         return add_others(infos, {key: value for key, value in info.items() if key not in wanted}, slot)
 
     vars(batcher)["_add_info"] = add_info
-    return lambda: vars(batcher).__delitem__("_add_info")
+    return restore

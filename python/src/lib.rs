@@ -3,6 +3,8 @@
 mod bridge;
 mod collector;
 mod errors;
+mod infos;
+mod layouts;
 mod levels;
 mod losses;
 mod policy;
@@ -12,6 +14,9 @@ mod spaces;
 mod values;
 
 use pyo3::pymodule;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[pymodule]
 mod _native {

@@ -126,7 +126,8 @@ pub fn evaluate(
 ) -> PyResult<String> {
     work_on(env, &Stop::default(), |experiment| {
         let seeds = experiment.scoring_seeds(seed, episodes);
-        Ok(experiment.evaluate(directory, seeds, threads)?.to_json().to_string())
+        let scores = experiment.evaluate(&directory, seeds, threads)?;
+        Ok(scores.to_json(Config::of_run(&directory)?.is_oracle()).to_string())
     })
 }
 

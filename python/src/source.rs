@@ -1,11 +1,12 @@
 //! What `auxrl._sources` has found out about an environment, as an [`EnvSource`].
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once, Weak};
 
 use anyhow::{Context, Result, ensure};
-use auxrl::core::VecEnv;
+use auxrl::core::{Layout, VecEnv};
 use auxrl::envs::Level;
 use auxrl::source::{EnvSource, Identity, Reading, Request};
 use auxrl::{Algo, Config, EnvSpec, Layer, ObservationSpace, seeds};
@@ -14,12 +15,16 @@ use pyo3::prelude::*;
 
 use crate::bridge::{Bridge, Connection, Link, Local, Reader, Vector, Workers};
 use crate::errors::Raised;
+use crate::layouts::layouts_in;
 use crate::spaces::Spaces;
 
 /// Workers pay once a step of all the environments takes this many seconds, and all their steps this many.
 const WORTHWHILE: [f64; 2] = [4e-4, 3.0];
 /// The most workers for each core, where environments mostly wait.
 const CROWDING: f64 = 8.0;
+
+/// By the name of each label.
+type Shapes = Mutex<HashMap<String, Vec<usize>>>;
 
 #[derive(FromPyObject)]
 struct Found {
@@ -29,6 +34,11 @@ struct Found {
     training: Supply,
     scoring: Option<Supply>,
     repeats_elsewhere: Py<PyAny>,
+    function_names: Vec<String>,
+    /// Gives the label functions that these labels need.
+    functions_for: Py<PyAny>,
+    /// Gives a generator of `info`s that may hold these labels.
+    sample_infos: Py<PyAny>,
 }
 
 #[derive(FromPyObject)]
@@ -59,6 +69,8 @@ enum Supply {
 
 pub struct Source {
     found: Arc<Found>,
+    /// Those of the labels that have been looked for. Every run of a sweep asks for them.
+    shapes: Arc<Shapes>,
     spaces: Spaces,
     explanation: Vec<String>,
     /// Training's environments, while they are open.
@@ -70,10 +82,10 @@ pub struct Source {
 
 impl Source {
     pub fn of(found: &Bound<PyAny>) -> Result<Arc<dyn EnvSource>> {
-        Self::read(Arc::new(found.extract().map_err(Raised::new)?), &Reading::default())
+        Self::read(Arc::new(found.extract().map_err(Raised::new)?), Arc::default(), &Reading::default())
     }
 
-    fn read(found: Arc<Found>, reading: &Reading) -> Result<Arc<dyn EnvSource>> {
+    fn read(found: Arc<Found>, shapes: Arc<Shapes>, reading: &Reading) -> Result<Arc<dyn EnvSource>> {
         reading.stored.iter().try_for_each(Spaces::check_stored)?;
         let overrides = |config: &Config| {
             let Config { observation, action_range, time_limit, algo, .. } = config;
@@ -93,11 +105,19 @@ impl Source {
         Ok(Arc::new(Self {
             spaces: Spaces::from_json(serde_json::from_str(&json)?)?,
             found,
+            shapes,
             explanation,
             training: Mutex::default(),
             scores_in_training_envs: AtomicBool::new(false),
             stray_note: Arc::new(Once::new()),
         }))
+    }
+
+    fn look_for(&self, py: Python, names: &[&str]) -> PyResult<Vec<Option<Layout>>> {
+        let infos = self.found.sample_infos.bind(py).call1((names,))?;
+        let layouts =
+            layouts_in(py, names, infos.try_iter()?, matches!(self.found.training, Supply::Vector { .. }));
+        infos.call_method0("close").and(layouts)
     }
 
     fn open_for_training(&self, request: &Request) -> Result<Arc<Connection>> {
@@ -136,17 +156,25 @@ impl Source {
     }
 
     fn connect(&self, supply: &Supply, request: &Request) -> PyResult<Arc<Connection>> {
-        let labels: Vec<String> = request.labels.iter().map(|&label| label.into()).collect();
+        let labels: BTreeSet<&str> = request.labels.iter().copied().collect();
+        let labels: Vec<String> = labels.into_iter().map(String::from).collect();
+        let functions = Python::attach(|py| self.found.functions_for.call1(py, (&labels,)))?;
+        let labelled =
+            |make: &Py<PyAny>| Python::attach(|py| make.call_method1(py, "with_labels", (&functions,)));
         let reader = Python::attach(|py| Reader::new(py, self.spaces.clone(), &labels))?;
         let local = |make: &Py<PyAny>, count: usize, reader| {
             Python::attach(|py| Local::new(make.bind(py), &construction_seeds(request)[..count], reader))
         };
         let (link, count): (Box<dyn Link>, usize) = match supply {
-            Supply::Vector { env, count, autoreset } => {
-                (Box::new(Python::attach(|py| Vector::new(env.bind(py), *count, autoreset, reader))?), *count)
-            }
-            Supply::Single { lend } => (Box::new(local(lend, 1, reader)?), 1),
+            Supply::Vector { env, count, autoreset } => (
+                Box::new(Python::attach(|py| {
+                    Vector::new(env.bind(py), *count, autoreset, &functions, reader)
+                })?),
+                *count,
+            ),
+            Supply::Single { lend } => (Box::new(local(&labelled(lend)?, 1, reader)?), 1),
             Supply::Made { make, step_seconds, busy_share, .. } => {
+                let make = &labelled(make)?;
                 let paying = workers_that_pay(request, *step_seconds, *busy_share);
                 match self.workers(make, request, &labels, paying)? {
                     Some(workers) => (Box::new(workers), request.count),
@@ -154,7 +182,11 @@ impl Source {
                 }
             }
         };
-        Ok(Arc::new(Connection { link: Mutex::new(link), count, labels }))
+        Ok(Arc::new(Connection {
+            link: Mutex::new(link),
+            count,
+            labels: labels.into_iter().zip(0..).collect(),
+        }))
     }
 
     /// The workers asked for, or else the number `paying`. `None` where the environments stay in this process.
@@ -233,7 +265,7 @@ impl EnvSource for Source {
     }
 
     fn read_as(&self, reading: &Reading) -> Result<Option<Arc<dyn EnvSource>>> {
-        Self::read(self.found.clone(), reading).map(Some)
+        Self::read(self.found.clone(), self.shapes.clone(), reading).map(Some)
     }
 
     fn spec(&self) -> EnvSpec {
@@ -246,6 +278,25 @@ impl EnvSource for Source {
 
     fn explain(&self) -> Vec<String> {
         [self.explanation.as_slice(), &self.found.probed.notes].concat()
+    }
+
+    fn label_layouts(&self, names: &[&str]) -> Result<Vec<Layout>> {
+        let mut shapes = self.shapes.lock().expect("nothing panics under this lock");
+        let unknown: Vec<&str> = names.iter().copied().filter(|&name| !shapes.contains_key(name)).collect();
+        if !unknown.is_empty() {
+            let layouts = Python::attach(|py| self.look_for(py, &unknown)).map_err(Raised::new)?;
+            shapes.extend(
+                unknown
+                    .into_iter()
+                    .zip(layouts)
+                    .map(|(name, layout)| (name.into(), layout.unwrap_or_default().shape)),
+            );
+        }
+        Ok(names.iter().map(|&name| Layout::of_shape(&shapes[name])).collect())
+    }
+
+    fn label_functions(&self) -> Vec<String> {
+        self.found.function_names.clone()
     }
 
     fn defaults(&self) -> Result<Layer> {

@@ -30,17 +30,18 @@ pub struct Eval {
 
 impl Eval {
     pub fn run(self, out: &mut impl Write) -> Result<()> {
-        let env = self.env.map_or_else(|| Config::of_run(&self.directory).map(|config| config.env), Ok)?;
-        let experiment = Experiment::level(&env)?;
+        let config = Config::of_run(&self.directory)?;
+        let experiment = Experiment::level(self.env.as_ref().unwrap_or(&config.env))?;
         let seeds = experiment.scoring_seeds(Some(self.seed), self.episodes);
         let scores = experiment.evaluate(&self.directory, seeds, self.threads)?;
         if self.json {
-            return Ok(writeln!(out, "{}", scores.to_json())?);
+            return Ok(writeln!(out, "{}", scores.to_json(config.is_oracle()))?);
         }
+        let oracle = if config.is_oracle() { ", as an oracle that is given labels" } else { "" };
         for (level, score) in &scores.0 {
             writeln!(
                 out,
-                "Success {:.2}%, mean return {:.3} and mean length {:.1}, on {} episodes of {level} from seed {}",
+                "Success {:.2}%, mean return {:.3} and mean length {:.1}, on {} episodes of {level} from seed {}{oracle}",
                 100.0 * score.success,
                 score.total_reward,
                 score.length,

@@ -47,7 +47,7 @@ impl Render {
             Some(directory) => {
                 let mut player = Experiment::level(&config.env)?.player(directory)?;
                 film(&mut env, &player.agent.aux.specs().clone(), |env| {
-                    let decision = player.act(env.observe())?;
+                    let decision = player.act_with_labels(env.observe(), |name| Some(env.label(name)))?;
                     Ok((Some(decision.action), decision.predictions))
                 })
             }
@@ -114,6 +114,7 @@ fn row(head: &HeadSpec, label: Value, outputs: Option<&[f32]>) -> Row {
             (class as f32, Some(Softmax::of(outputs, 1).probabilities()[class]))
         }
         Kind::Continuous01 | Kind::Continuous(_) => (outputs[0], None),
+        Kind::Angle => (outputs[1].atan2(outputs[0]), None),
     });
     let with_confidence = |(value, confidence): (f32, Option<f32>)| {
         format!(

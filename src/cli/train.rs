@@ -75,13 +75,14 @@ impl<const IMITATES: bool> Train<IMITATES> {
             (Some(target), None) => format!(" (the target of {target} was not confirmed)"),
             (None, None) => String::new(),
         };
+        let oracle = if summary.oracle { " as an oracle" } else { "" };
         let fresh = match summary.final_episodes {
             0 => String::new(),
             episodes => format!(" on {} fresh episodes", HumanCount(episodes)),
         };
         Ok(writeln!(
             out,
-            "{title} {}{fresh}{target} after {} frames in {:.1} s. The run is in {}",
+            "{title} {}{oracle}{fresh}{target} after {} frames in {:.1} s. The run is in {}",
             config.score.text(value),
             HumanCount(summary.frames),
             summary.seconds,

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{ActionKind, Kind, LabelSpec, Observation, ObservationSpace, Observations, Value};
+use crate::{ActionKind, Kind, LabelSpec, Layout, Observation, ObservationSpace, Observations, Value};
 
 /// An episodic environment.
 ///
@@ -110,13 +110,19 @@ impl EnvSpec {
 
     /// Declares a label that describes the observation it arrives with.
     pub fn with_label(mut self, name: &str, kind: Kind) -> Self {
-        self.labels.push(LabelSpec { name: name.into(), kind, outcome: false, meaning: String::new() });
+        self.labels.push(LabelSpec::new(name, kind));
+        self
+    }
+
+    /// [`EnvSpec::with_label`] for an array of this shape, whose elements are each of this kind.
+    pub fn with_array_label(mut self, name: &str, kind: Kind, shape: &[usize]) -> Self {
+        self.labels.push(LabelSpec { layout: Layout::of_shape(shape), ..LabelSpec::new(name, kind) });
         self
     }
 
     /// Declares a label that is known only once the action is taken.
     pub fn with_outcome_label(mut self, name: &str, kind: Kind) -> Self {
-        self.labels.push(LabelSpec { name: name.into(), kind, outcome: true, meaning: String::new() });
+        self.labels.push(LabelSpec { outcome: true, ..LabelSpec::new(name, kind) });
         self
     }
 }

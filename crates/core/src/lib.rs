@@ -5,6 +5,7 @@
 mod action;
 mod env;
 mod label;
+mod layout;
 mod means;
 mod minibatches;
 pub mod mixed;
@@ -19,6 +20,7 @@ mod vec_env;
 pub use action::ActionKind;
 pub use env::{Env, EnvSpec, Step};
 pub use label::{Kind, KindError, LabelSpec, Value};
+pub use layout::{ClassNames, Layout};
 pub use means::Means;
 pub use minibatches::{Arrays, MinibatchError, Minibatches, Position};
 pub use mixed::{ImageSpace, MixedSpace};

@@ -20,6 +20,20 @@ impl Moments {
         Self { count, mean, variance: values.map(|value| (value - mean).powi(2)).sum::<f64>() / count }
     }
 
+    /// From the sum of `count` values and that of their squares, where each is measured from `origin`.
+    pub fn of_sums(count: f64, origin: f64, sum: f64, squares: f64) -> Self {
+        if count == 0.0 {
+            return Self::default();
+        }
+        let mean = sum / count;
+        Self { count, mean: origin + mean, variance: (squares / count - mean * mean).max(0.0) }
+    }
+
+    /// For `count` flags, of which this many are set.
+    pub fn of_flags(count: f64, set: f64) -> Self {
+        Self::of_sums(count, 0.0, set, set)
+    }
+
     pub fn merge(&mut self, other: Self) {
         if other.count == 0.0 {
             return;

@@ -84,12 +84,37 @@ pub struct Observations {
     numbers: Vec<f32>,
     /// For each row, its cells and then its words, padded with 0.
     symbols: Vec<u8>,
+    /// The labels that are inputs of a privileged critic or an oracle, and how many a row has.
+    labels: Vec<f32>,
+    label_width: usize,
 }
 
 impl Observations {
     pub fn zeros(space: ObservationSpace, rows: usize) -> Self {
         let widths @ (numbers, symbols) = Self::widths(space);
-        Self { space, rows, widths, numbers: vec![0.0; rows * numbers], symbols: vec![0; rows * symbols] }
+        Self {
+            space,
+            rows,
+            widths,
+            numbers: vec![0.0; rows * numbers],
+            symbols: vec![0; rows * symbols],
+            labels: Vec::new(),
+            label_width: 0,
+        }
+    }
+
+    /// With room for this many [`Observations::labels`] in each row, which start as missing.
+    pub fn with_labels(self, label_width: usize) -> Self {
+        Self { labels: vec![f32::NAN; self.rows * label_width], label_width, ..self }
+    }
+
+    /// The elements of the labels that come with an observation as inputs. NaN is a missing one.
+    pub fn labels(&self, row: usize) -> &[f32] {
+        &self.labels[row * self.label_width..][..self.label_width]
+    }
+
+    pub fn labels_mut(&mut self, row: usize) -> &mut [f32] {
+        &mut self.labels[row * self.label_width..][..self.label_width]
     }
 
     /// How many numbers and how many symbols a row has.
@@ -207,11 +232,12 @@ impl Observations {
         let (numbers, symbols) = self.widths;
         copy(&mut self.numbers, first, &source.numbers, &rows, numbers);
         copy(&mut self.symbols, first, &source.symbols, &rows, symbols);
+        copy(&mut self.labels, first, &source.labels, &rows, self.label_width);
     }
 
     /// Some of the sequences, where each `steps` rows are one.
     pub fn select(&self, sequences: &[usize], steps: usize) -> Self {
-        let mut selected = Self::zeros(self.space, sequences.len() * steps);
+        let mut selected = Self::zeros(self.space, sequences.len() * steps).with_labels(self.label_width);
         for (to, &from) in sequences.iter().enumerate() {
             selected.copy_from(to * steps, self, from * steps..(from + 1) * steps);
         }
@@ -222,5 +248,6 @@ impl Observations {
         self.rows += other.rows;
         self.numbers.extend_from_slice(&other.numbers);
         self.symbols.extend_from_slice(&other.symbols);
+        self.labels.extend_from_slice(&other.labels);
     }
 }

@@ -15,10 +15,13 @@ impl Scores {
         overall
     }
 
-    /// The overall score, with each one under `levels`.
-    pub fn to_json(&self) -> serde_json::Value {
+    /// The overall score, with each one under `levels`. That of an oracle says so.
+    pub fn to_json(&self, is_oracle: bool) -> serde_json::Value {
         let mut object = serde_json::json!(self.overall());
         object["levels"] = serde_json::json!(self);
+        if is_oracle {
+            object["oracle"] = true.into();
+        }
         object
     }
 }

@@ -184,8 +184,8 @@ impl LabelSource for Labels<'_> {
             false if is_last => (&label.last, episode),
             false => (&label.values, frame + 1),
         };
-        Some(match &values[index * label.spec.kind.values()..][..label.spec.kind.values()] {
-            [first, ..] if first.is_nan() => Value::Missing,
+        Some(match &values[index * label.spec.values()..][..label.spec.values()] {
+            [only] if only.is_nan() => Value::Missing,
             [number] => Value::Number(*number),
             numbers => Value::Numbers(numbers.into()),
         })

@@ -182,9 +182,7 @@ impl Demonstrations {
     /// [`Demonstrations::check`] for the labels, which [`crate::record`] has already checked if it made them.
     pub fn check_labels(&self) -> Result<(), String> {
         for Label { spec, values, last } in &self.labels {
-            let rows = values.chunks(spec.kind.values()).chain(last.chunks(spec.kind.values()));
-            let present = rows.filter(|row| !row[0].is_nan());
-            if let Some(value) = present.flatten().find(|&&value| !spec.kind.admits(value)) {
+            if let Some(value) = spec.kind.first_refused(values).or(spec.kind.first_refused(last)) {
                 return Err(format!("a label of `{}` is {value}, not {}", spec.name, spec.kind.range()));
             }
         }

@@ -99,14 +99,17 @@ fn read_labels(
     moment: Moment,
 ) -> Result<(), TrainError> {
     for label in into.labels.iter_mut().filter(|label| label.spec.outcome == (moment == Moment::After)) {
-        let LabelSpec { name, kind, .. } = &label.spec;
+        let LabelSpec { name, kind, layout, .. } = &label.spec;
         let values = if moment == Moment::Last { &mut label.last } else { &mut label.values };
         let start = values.len();
-        values.resize(start + kind.values(), f32::NAN);
-        let stored = episodes.label(env, name).unwrap_or(Value::Missing).store(*kind, &mut values[start..]);
+        values.resize(start + label.spec.values(), f32::NAN);
+        let stored =
+            episodes.label(env, name).unwrap_or(Value::Missing).store(*kind, layout, &mut values[start..]);
         // Only `@next` reads a last label, so one outside the kind stays missing, and does not refuse the other heads.
-        if moment != Moment::Last {
-            stored.map_err(|problem| episodes.error(env, format!("the label `{name}` {problem}")))?;
+        match stored {
+            Err(_) if moment == Moment::Last => values[start..].fill(f32::NAN),
+            Err(problem) => return Err(episodes.error(env, format!("the label `{name}` {problem}"))),
+            Ok(_) => {}
         }
     }
     Ok(())

@@ -22,6 +22,8 @@ use crate::loss::cloning_loss;
 const NORMALIZED_ON: usize = 64;
 /// The minibatches that are laid out at a time, by all the threads.
 const AHEAD: usize = 16;
+/// The steps between two measurements of the heads' skill.
+const ASSESSED_EVERY: u64 = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ImitationConfig {
@@ -95,12 +97,22 @@ impl Imitation {
     pub fn adapt(&mut self, with_network: bool) -> Result<(), TrainError> {
         let count = self.config.training.len().div_ceil(self.config.batch);
         for episodes in self.stream.clone().take(count.min(NORMALIZED_ON)) {
-            let packed = self.packer.pack(&episodes, 0, 0)?;
-            self.agent.aux.adapt(&packed.labels);
+            let batch = self.packer.pack(&episodes, 0, 0)?.whole();
+            self.agent.aux.adapt_all(&batch);
             if with_network {
-                self.agent.network.adapt(&packed.whole().observations);
+                self.agent.network.adapt(&batch.observations);
             }
         }
+        Ok(())
+    }
+
+    /// Measures the heads' skill on the `number`th minibatch of the held-out episodes or, without any, of the training ones.
+    fn assess(&mut self, number: u64) -> Result<(), TrainError> {
+        let ImitationConfig { seed, batch, training, held_out, .. } = &self.config;
+        let source = if held_out.is_empty() { training } else { held_out };
+        let places = (number as usize * batch..).take(source.len().min(*batch));
+        let episodes: Vec<usize> = places.map(|place| source.start + place % source.len()).collect();
+        self.optimizer.assess(&self.agent, &self.packer.pack(&episodes, *seed, number)?.whole());
         Ok(())
     }
 
@@ -113,9 +125,8 @@ impl Imitation {
 
     /// Gives the metrics to log, and the seconds that a thread spent waiting for the others.
     fn epoch(&mut self, iteration: &Iteration) -> Result<(Metrics, f64), TrainError> {
-        let ImitationConfig { seed, epochs, frames_per_epoch, .. } = self.config;
+        let ImitationConfig { seed, epochs, .. } = self.config;
         let count = self.config.batches_per_epoch as u64;
-        let frames_per_step = frames_per_epoch.div_ceil(count);
         let packer = self.packer.clone();
         let specs = self.agent.aux.specs().clone();
         let loss = self.objective();
@@ -132,8 +143,8 @@ impl Imitation {
                 ahead = parallel::map(next, pack).0.into_iter();
             }
             let minibatch = ahead.next().expect("the stream is endless")?;
-            if let Some(heads) = diagnostics::to_balance(&specs, step * frames_per_step, frames_per_step) {
-                self.optimizer.balance(&self.agent, &minibatch.whole(), &heads, &loss);
+            if step.is_multiple_of(ASSESSED_EVERY) && !specs.all().is_empty() && !self.config.is_frozen {
+                self.assess(step / ASSESSED_EVERY)?;
             }
             let progress = (step as f64 / (epochs as u64 * count) as f64) as f32;
             let learning_rate = self.optimizer.schedule(&mut self.agent, progress)?;
@@ -153,8 +164,9 @@ impl Imitation {
             self.optimizer.step(&mut self.agent, &minibatch, &loss)?;
         }
         self.epochs += 1;
-        let optimized = self.optimizer.take_metrics();
+        let optimized = self.optimizer.take_metrics(&self.agent);
         metrics.extend(optimized.losses.finish("train"));
+        metrics.extend(optimized.heads);
         metrics.extend(optimized.grad_norms.metrics("imitation"));
         metrics.insert("imitation/epoch".into(), self.epochs as f64);
         Ok((metrics, optimized.waiting))
@@ -172,9 +184,7 @@ impl Imitation {
         for own in parallel::map(episodes.chunks(self.config.batch).collect(), score).0 {
             all.merge(own?);
         }
-        let metrics = all.finish("held_out").into_iter();
-        let metrics =
-            metrics.filter(|(tag, _)| !tag.ends_with("/coefficient") && tag != "aux/supervised_loss");
+        let metrics = all.finish("held_out").into_iter().filter(|(tag, _)| tag != "aux/supervised_loss");
         Ok(metrics
             .map(|(tag, value)| {
                 (if tag.starts_with("aux/") { format!("held_out/{tag}") } else { tag }, value)

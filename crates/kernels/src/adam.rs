@@ -23,13 +23,15 @@ pub struct Pace {
     pub decay: f32,
     /// L2 regularisation: this times a matrix is added to its gradient.
     pub l2: f32,
+    /// What Adam's epsilon is multiplied by.
+    pub epsilon_scale: f32,
     /// Where set, a matrix's step is orthogonalised, by matrix multiplications of this precision.
     pub orthogonalized: Option<Precision>,
 }
 
 impl Pace {
     pub fn plain(rate: f32) -> Self {
-        Self { rate, clipped: true, decay: 0.0, l2: 0.0, orthogonalized: None }
+        Self { rate, clipped: true, decay: 0.0, l2: 0.0, epsilon_scale: 1.0, orthogonalized: None }
     }
 }
 
@@ -55,7 +57,8 @@ impl Step {
     pub fn take(&self, parameters: &mut [Parameter]) -> f32 {
         for Parameter { pace, .. } in parameters.iter_mut().filter(|parameter| parameter.weights.rows() == 1)
         {
-            *pace = Pace { clipped: pace.clipped, ..Pace::plain(pace.rate) };
+            *pace =
+                Pace { clipped: pace.clipped, epsilon_scale: pace.epsilon_scale, ..Pace::plain(pace.rate) };
         }
         let mut stepped: Vec<&mut Parameter> =
             parameters.iter_mut().filter(|parameter| !parameter.shards.is_empty()).collect();
@@ -199,6 +202,7 @@ vectorized! {
         let clip = if pace.clipped { scales.clip } else { 1.0 };
         let weights = &weights[*start..];
         let rate = pace.rate * scales.rate;
+        let epsilon = pace.epsilon_scale * scales.epsilon;
         let zero = splat(simd, 0.0);
         for_lanes!(simd, result.len(), |at| {
             let gradient = at.load(total) * clip;
@@ -207,7 +211,7 @@ vectorized! {
             // Moments of a rarely used weight would decay into subnormal numbers, on which some CPUs crawl.
             at.store(mean, first.abs().simd_lt(1e-30).select(zero, first));
             at.store(square, second.simd_lt(1e-30).select(zero, second));
-            let change = first * rate / second.sqrt().mul_add(scales.deviation, scales.epsilon);
+            let change = first * rate / second.sqrt().mul_add(scales.deviation, epsilon);
             publisher.store::<S>(&mut result[at.start..], at.load(weights) - change);
         });
     }
@@ -221,7 +225,7 @@ fn a_matrix_decays_and_its_step_is_orthogonalised_while_a_bias_gets_neither() {
     let stepped = |orthogonalized: Option<Precision>| {
         let parameter = |weights: Matrix, gradient: Vec<f32>| Parameter {
             moments: [(); 2].map(|()| vec![0.0; gradient.len()]),
-            pace: Pace { rate: 0.5, clipped: false, decay: 0.25, l2: 0.0, orthogonalized },
+            pace: Pace { rate: 0.5, clipped: false, decay: 0.25, orthogonalized, ..Pace::plain(0.0) },
             shards: vec![Matrix::new(gradient, weights.rows(), 2)],
             weights,
         };

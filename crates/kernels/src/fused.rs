@@ -87,7 +87,10 @@ impl<T> From<T> for Output<T> {
 }
 
 /// The tensors side by side.
-pub fn join_columns(parts: Vec<Tensor<2>>) -> Tensor<2> {
+pub fn join_columns(mut parts: Vec<Tensor<2>>) -> Tensor<2> {
+    if parts.len() == 1 {
+        return parts.remove(0);
+    }
     if !tape::is_recording() || !parts.iter().any(|part| part.device().is_autodiff()) {
         return Tensor::cat(parts, 1);
     }
@@ -117,6 +120,31 @@ impl Fused<1> for Columns {
 
     fn backward(&self, [input]: &[Matrix; 1], _: &Matrix, gradient: Matrix) -> [Option<Matrix>; 1] {
         [Some(gradient.widen(self.0.start, input.columns()))]
+    }
+}
+
+/// Each row replaced by the one after it, and the last by zeros.
+pub struct NextRows;
+
+impl Fused<1> for NextRows {
+    fn plain(&self, [input]: [Tensor<2>; 1]) -> Output<Tensor<2>> {
+        let [rows, columns] = input.dims();
+        let zeros = Tensor::zeros([1, columns], &input.device());
+        Tensor::cat(vec![input, zeros], 0).narrow(0, 1, rows).into()
+    }
+
+    fn forward(&mut self, [input]: &[Matrix; 1]) -> Output<Matrix> {
+        let later = &input.values()[input.columns()..];
+        let mut output = input.zeros_like();
+        output.values_mut()[..later.len()].copy_from_slice(later);
+        output.into()
+    }
+
+    fn backward(&self, [input]: &[Matrix; 1], _: &Matrix, gradient: Matrix) -> [Option<Matrix>; 1] {
+        let mut of_input = input.zeros_like();
+        let later = &mut of_input.values_mut()[input.columns()..];
+        later.copy_from_slice(&gradient.values()[..later.len()]);
+        [Some(of_input)]
     }
 }
 
@@ -284,6 +312,11 @@ pub(crate) mod testing {
     #[test]
     fn a_sum_matches_its_definition() {
         assert_matches_plain(|| Sum, [[3, 7]; 2], 2);
+    }
+
+    #[test]
+    fn the_next_rows_match_their_definition() {
+        assert_matches_plain(|| NextRows, [[3, 7]], 1);
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod buffer;
 mod dual;
 pub mod fused;
 pub mod init;
+pub mod label_losses;
 pub mod math;
 mod matmul;
 mod matrix;

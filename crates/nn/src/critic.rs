@@ -50,7 +50,8 @@ impl Critic {
                 space,
                 ExtraInputRows::new(0, false, false, 0),
                 stream,
-            ),
+            )
+            .with_labels(parts.labels),
             action: Linear::new(actions, width, 1.4, stream),
             core: core(kind, parts.cell, width, precision, stream),
             hidden: Linear { precision, ..Linear::new(width, width, 1.4, stream) },

@@ -12,7 +12,9 @@ use crate::fused::{Fused, Sum};
 use crate::mixed::MixedReader;
 use crate::norm::NormRelu;
 use crate::symbolic::mission::MissionEncoder;
-use crate::{Linear, Matrix, MissionKind, NetworkConfig, ObservationEncoder, Plugged, Sequences, init};
+use crate::{
+    LabelEncoder, Linear, Matrix, MissionKind, NetworkConfig, ObservationEncoder, Plugged, Sequences, init,
+};
 
 #[derive(Module, Debug)]
 pub struct Encoder {
@@ -22,6 +24,7 @@ pub struct Encoder {
     own: Option<Plugged<dyn ObservationEncoder>>,
     linear: Linear,
     extra_inputs: Option<ExtraInputs>,
+    labels: Option<LabelEncoder>,
     norm: NormRelu,
 }
 
@@ -83,18 +86,26 @@ impl Encoder {
             own,
             linear,
             extra_inputs: ExtraInputs::new(extra_inputs, width, stream),
+            labels: None,
             norm: NormRelu::new(width),
         }
+    }
+
+    pub fn with_labels(self, labels: Option<LabelEncoder>) -> Self {
+        Self { labels, ..self }
     }
 
     pub fn adapt(&mut self, observations: &Observations) {
         self.mixed.iter_mut().for_each(|reader| reader.adapt(observations));
         self.own.iter_mut().for_each(|own| own.adapt(observations));
+        self.labels.iter_mut().for_each(|labels| labels.adapt(observations));
     }
 
     /// Gives a row for each distinct input, and the row of each frame. `more` has a row to add for each frame.
     pub fn forward(&self, input: Sequences, more: Option<Tensor<2>>) -> (Tensor<2>, Vec<u32>) {
         let (sums, views) = self.observe(input.observations);
+        let labels = self.labels.as_ref().map(|labels| labels.forward(input.observations));
+        let more = more.into_iter().chain(labels).reduce(|more, labels| Sum.apply([more, labels]).value);
         let frames = || (0..views.len() as u32).collect();
         let (offsets, places) =
             match (self.extra_inputs.as_ref().map(|extra_inputs| extra_inputs.forward(input)), more) {

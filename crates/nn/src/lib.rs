@@ -13,6 +13,7 @@ pub mod distributions;
 mod encoder;
 mod extra_inputs;
 pub mod init;
+mod label_encoder;
 mod linear;
 mod mixed;
 mod network;
@@ -28,10 +29,13 @@ mod weights;
 
 pub use any_network::AnyNetwork;
 pub use auxrl_kernels::adam::Pace;
-pub use auxrl_kernels::{Dual, Matrix, Precision, Softmax, fused, math, parallel, sum_over_frames};
+pub use auxrl_kernels::{
+    Dual, Matrix, Precision, Softmax, fused, label_losses, math, parallel, sum_over_frames,
+};
 pub use cores::CoreKind;
 pub use critic::{Critic, History};
-pub use linear::Linear;
+pub use label_encoder::{LabelEncoder, PrivilegedCritic};
+pub use linear::{JoinedLayers, Linear};
 pub use network::{Network, NetworkConfig, Sequences, StandardNetwork};
 pub use optim::adam::{Adam, NamedParameter, NotFinite};
 pub use optim::gradients::{Differentiator, Gradients};

@@ -3,7 +3,7 @@ use auxrl_kernels::ops::Affine;
 use burn::module::{Module, Param};
 use burn::tensor::Tensor;
 
-use crate::fused::{Fused, join_columns};
+use crate::fused::{Fused, Sum, join_columns};
 use crate::{Matrix, Precision, init};
 
 /// A linear layer that runs as one fused operation.
@@ -24,6 +24,11 @@ impl Linear {
         Self { weight, bias: init::parameter(Matrix::zeros(1, outputs)), precision: Precision::F32 }
     }
 
+    pub fn zeros(inputs: usize, outputs: usize) -> Self {
+        let [weight, bias] = [inputs, 1].map(|rows| init::parameter(Matrix::zeros(rows, outputs)));
+        Self { weight, bias, precision: Precision::F32 }
+    }
+
     pub fn outputs(&self) -> usize {
         self.weight.dims()[1]
     }
@@ -37,29 +42,62 @@ impl Linear {
     }
 
     fn apply(&self, input: Tensor<2>, relu: bool) -> Tensor<2> {
-        let affine = Affine {
-            relu,
-            precision: self.precision,
-            backward_precision: self.precision,
-            detached: Vec::new(),
-        };
-        affine.apply([input, self.weight.val(), self.bias.val()]).value
+        Affine::new(relu, self.precision).apply([input, self.weight.val(), self.bias.val()]).value
+    }
+}
+
+/// Several layers on one input as one matrix multiplication, with their outputs side by side.
+#[derive(Clone, Debug)]
+pub struct JoinedLayers {
+    pub weight: Tensor<2>,
+    bias: Tensor<2>,
+    precision: Precision,
+    relu: bool,
+}
+
+impl JoinedLayers {
+    pub fn new<'a>(layers: impl Iterator<Item = &'a Linear> + Clone) -> Self {
+        let join = |part: fn(&Linear) -> Tensor<2>| join_columns(layers.clone().map(part).collect());
+        let precision = layers.clone().next().expect("there is a layer").precision;
+        Self {
+            weight: join(|layer| layer.weight.val()),
+            bias: join(|layer| layer.bias.val()),
+            precision,
+            relu: false,
+        }
     }
 
-    /// Several layers on one input as one product, with their outputs side by side. Each comes with whether it is
-    /// detached from the input. Such a layer, or one without gradient, changes no bit of the input's gradient.
-    pub fn joined(layers: &[(&Self, bool)], input: Tensor<2>) -> Tensor<2> {
-        let join = |part: fn(&Self) -> Tensor<2>| {
-            join_columns(layers.iter().map(|(layer, _)| part(layer)).collect())
+    pub fn with_relu(self) -> Self {
+        Self { relu: true, ..self }
+    }
+
+    /// With a constant added to each output.
+    pub fn with_offsets(self, offsets: Vec<f32>) -> Self {
+        if offsets.iter().all(|&offset| offset == 0.0) {
+            return self;
+        }
+        let offsets = Matrix::new(offsets, 1, self.bias.dims()[1]).into_tensor(&self.bias.device());
+        Self { bias: Sum.apply([self.bias, offsets]).value, ..self }
+    }
+
+    /// Each output's gradient reaches the input times its number in `gradient_scales`. An output with a scale of 0, or without
+    /// gradient, changes no bit of the input's gradient. Any `known_output` of an earlier call spares the multiplication.
+    pub fn forward(
+        &self,
+        input: Tensor<2>,
+        mut gradient_scales: Vec<f32>,
+        known_output: Option<Matrix>,
+    ) -> Tensor<2> {
+        if gradient_scales.iter().all(|&scale| scale == 1.0) {
+            gradient_scales.clear();
+        }
+        // Pairs of bfloat16 factors would depend on where each layer's columns fall.
+        let affine = Affine {
+            backward_precision: Precision::F32,
+            gradient_scales,
+            known_output,
+            ..Affine::new(self.relu, self.precision)
         };
-        let inputs = [input, join(|layer| layer.weight.val()), join(|layer| layer.bias.val())];
-        let columns =
-            layers.iter().flat_map(|&(layer, detached)| std::iter::repeat_n(detached, layer.outputs()));
-        let detached =
-            columns.enumerate().filter(|&(_, detached)| detached).map(|(column, _)| column).collect();
-        // Pairs of factors would depend on where each layer's columns fall.
-        Affine { relu: false, precision: layers[0].0.precision, backward_precision: Precision::F32, detached }
-            .apply(inputs)
-            .value
+        affine.apply([input, self.weight.clone(), self.bias.clone()]).value
     }
 }

@@ -99,7 +99,7 @@ impl NetworkConfig {
         let hidden_inputs = width + object_attention.as_ref().map_or(0, ObjectAttention::outputs);
         let phrases = symbolic.filter(|_| self.mission == MissionKind::Phrases);
         StandardNetwork {
-            encoder: Encoder::new(self, parts.encoder, space, extra_inputs, stream),
+            encoder: Encoder::new(self, parts.encoder, space, extra_inputs, stream).with_labels(parts.labels),
             hidden: Linear { precision, ..Linear::new(hidden_inputs, width, 1.4, stream) },
             core: core(self.core, parts.cell, width, precision, stream),
             phrases: phrases.map(|space| PhraseReader::new(self, space, actions, stream)),

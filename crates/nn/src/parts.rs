@@ -3,7 +3,7 @@
 use auxrl_core::Observations;
 use burn::tensor::{Device, Tensor};
 
-use crate::{Part, Plugged};
+use crate::{LabelEncoder, Part, Plugged};
 
 /// Turns observations into rows of numbers. The network projects those to its width, adds the embedding of the last
 /// action, and normalises the sum.
@@ -33,9 +33,11 @@ pub trait ValueHead: Part {
     fn forward(&self, features: Tensor<2>) -> Tensor<2>;
 }
 
-/// The parts that replace those of the standard network.
+/// The parts that replace those of the standard network, or add to them.
 #[derive(Default)]
 pub struct NetworkParts {
     pub encoder: Option<Plugged<dyn ObservationEncoder>>,
     pub cell: Option<Plugged<dyn RecurrentCell>>,
+    /// Its rows are as wide as the network, and are added to the encoded observation.
+    pub labels: Option<LabelEncoder>,
 }

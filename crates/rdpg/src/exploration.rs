@@ -24,6 +24,7 @@ impl BehaviorPolicy for Exploration {
         &self,
         agent: &Agent,
         forward: &Forward,
+        _: &Observations,
         _: &Episodes,
         streams: &mut [Stream],
     ) -> Result<(Vec<f32>, Vec<()>), TrainError> {

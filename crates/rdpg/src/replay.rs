@@ -31,7 +31,7 @@ enum Role {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Track {
     marks: Vec<Mark>,
-    /// Each frame's action, labels, and observation's numbers.
+    /// Each frame's action, its heads' labels, its observation's numbers, and its inputs' labels.
     numbers: Vec<f32>,
     symbols: Vec<u8>,
     /// All the frames that it has been given.
@@ -45,6 +45,8 @@ pub struct Replay {
     space: ObservationSpace,
     actions: usize,
     specs: HeadSpecs,
+    /// The numbers in the labels that are inputs.
+    inputs: usize,
     /// The size of the actor's hidden state, which is zeros before each sampled sequence.
     hidden_size: usize,
 }
@@ -56,14 +58,21 @@ pub struct Frame {
     pub is_terminal: bool,
 }
 
-pub fn bytes_per_frame(spec: &EnvSpec, heads: &HeadSpecs) -> usize {
+/// With this many numbers of labels.
+pub fn bytes_per_frame(spec: &EnvSpec, labels: usize) -> usize {
     size_of::<Mark>()
-        + size_of::<f32>() * (spec.actions + heads.values())
+        + size_of::<f32>() * (spec.actions + labels)
         + Observations::bytes_per_row(spec.observation)
 }
 
 impl Replay {
-    pub fn new(spec: &EnvSpec, heads: &HeadSpecs, hidden_size: usize, config: &RdpgConfig) -> Self {
+    pub fn new(
+        spec: &EnvSpec,
+        heads: &HeadSpecs,
+        inputs: usize,
+        hidden_size: usize,
+        config: &RdpgConfig,
+    ) -> Self {
         let tracks = vec![Track::default(); config.envs];
         let capacity = config.replay_depth;
         Self {
@@ -72,13 +81,14 @@ impl Replay {
             space: spec.observation,
             actions: spec.actions,
             specs: heads.clone(),
+            inputs,
             hidden_size,
         }
     }
 
     pub fn restore(&mut self, tracks: Vec<Track>) -> Result<(), TrainError> {
         let (numbers, symbols) = Observations::widths(self.space);
-        let numbers = numbers + self.actions + self.specs.values();
+        let numbers = numbers + self.actions + self.specs.values() + self.inputs;
         let fits = |track: &Track| {
             let held = track.count.min(self.capacity);
             [track.marks.len(), track.numbers.len(), track.symbols.len()]
@@ -97,11 +107,12 @@ impl Replay {
         let mut truncations = rollout.truncations.iter().peekable();
         for (row, outcome) in rollout.outcomes.iter().enumerate() {
             let labels = &labels[row * width..][..width];
-            let mut push = |mark: Mark, (numbers, symbols): (&[f32], &[u8])| {
+            let mut push = |mark: Mark, observations: &Observations, place: usize| {
+                let (numbers, symbols) = observations.row(place);
                 self.tracks[row / rollout.steps].push(
                     self.capacity,
                     mark,
-                    [rollout.action(row), labels, numbers],
+                    [rollout.action(row), labels, numbers, observations.labels(place)],
                     symbols,
                 );
             };
@@ -110,12 +121,9 @@ impl Replay {
                 _ if outcome.ends_episode && !outcome.is_truncated => Role::End,
                 _ => Role::Step,
             };
-            push(
-                Mark(role, rollout.last_actions[row].is_none(), outcome.reward),
-                rollout.observations.row(row),
-            );
+            push(Mark(role, rollout.last_actions[row].is_none(), outcome.reward), &rollout.observations, row);
             if let Some((_, last_observation)) = truncations.next_if(|(own, _)| *own == row) {
-                push(Mark(Role::Observed, false, 0.0), last_observation.row(0));
+                push(Mark(Role::Observed, false, 0.0), last_observation, 0);
             }
         }
     }
@@ -124,7 +132,7 @@ impl Replay {
     pub fn sample(&self, count: usize, config: &RdpgConfig, stream: &mut Stream) -> Batch<Frame> {
         let steps = config.steps;
         let width = self.specs.values();
-        let mut observations = Observations::zeros(self.space, count * steps);
+        let mut observations = Observations::zeros(self.space, count * steps).with_labels(self.inputs);
         let mut last_actions = Vec::new();
         let mut actions = Vec::new();
         let mut rewards = Vec::new();
@@ -143,6 +151,8 @@ impl Replay {
                 let is_learnt = (has_start || step >= config.settings.burn_in)
                     && (role == Role::End || role == Role::Step && has_next);
                 let (action, rest) = numbers.split_at(self.actions);
+                let (rest, inputs) = rest.split_at(rest.len() - self.inputs);
+                observations.labels_mut(frames.len()).copy_from_slice(inputs);
                 let (own_numbers, own_symbols) = observations.row_mut(frames.len());
                 own_numbers.copy_from_slice(&rest[width..]);
                 own_symbols.copy_from_slice(symbols);
@@ -171,7 +181,7 @@ impl Replay {
 }
 
 impl Track {
-    fn push(&mut self, capacity: usize, mark: Mark, numbers: [&[f32]; 3], symbols: &[u8]) {
+    fn push(&mut self, capacity: usize, mark: Mark, numbers: [&[f32]; 4], symbols: &[u8]) {
         /// Room is taken once, and the system gives it only as it is filled.
         fn put<T: Copy>(ring: &mut Vec<T>, slot: usize, capacity: usize, parts: &[&[T]]) {
             let values = parts.iter().copied().flatten();
@@ -213,7 +223,7 @@ fn sequences_are_of_the_latest_frames_with_their_own_labels_and_successors() {
     config.settings.burn_in = 2;
     let spec = EnvSpec::new(ObservationSpace::Vector(1), 1);
     let heads = "n:continuous".parse().unwrap();
-    let mut replay = Replay::new(&spec, &heads, 0, &config);
+    let mut replay = Replay::new(&spec, &heads, 0, 0, &config);
     for frames in (0..60).step_by(5).map(|first| first..first + 5) {
         let numbers: Vec<f32> = frames.clone().map(|frame| frame as f32).collect();
         let observations = |numbers: &[f32]| {

@@ -92,6 +92,7 @@ impl Rdpg {
             replay: Replay::new(
                 &spec,
                 networks.actor.aux.specs(),
+                networks.actor.inputs.values(),
                 networks.actor.network.hidden_size(),
                 &config,
             ),
@@ -115,7 +116,8 @@ impl Rdpg {
                 &mut optimizer.communicator,
             );
         }
-        optimizer.adapt_heads(&mut networks.actor, &rollout.labels);
+        optimizer.adapt_heads(&mut networks.actor, rollout);
+        optimizer.assess(&networks.actor, rollout);
         optimizer.adapt_network(&mut networks.actor, &rollout.observations);
         optimizer
             .communicator
@@ -139,10 +141,6 @@ impl Rdpg {
     fn update(&mut self, progress: f32, diagnosed: Range<usize>) -> Result<(Metrics, f64), TrainError> {
         let config = self.config;
         let specs = self.agent().aux.specs().clone();
-        if let Some(heads) = diagnostics::to_balance(&specs, self.frames(), config.frames_per_update()) {
-            let (sample, loss) = self.diagnostic_sample();
-            self.learner.actor_optimizer.balance(&self.learner.networks.actor, &sample, &heads, &loss);
-        }
         let diagnoses = diagnostics::attached(&specs, diagnosed).map(|heads| {
             let (sample, loss) = self.diagnostic_sample();
             self.learner.actor_optimizer.diagnose(self.agent(), &sample, &heads, &loss, "rdpg", progress)

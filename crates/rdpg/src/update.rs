@@ -102,8 +102,9 @@ impl Learner {
 
     /// The metrics of the steps since the last call, and the seconds that a thread spent waiting for the others.
     pub fn take_metrics(&mut self) -> (Metrics, f64) {
-        let optimized = self.actor_optimizer.take_metrics();
+        let optimized = self.actor_optimizer.take_metrics(&self.networks.actor);
         let mut metrics = optimized.losses.finish("rdpg");
+        metrics.extend(optimized.heads);
         metrics.extend(std::mem::take(&mut self.critic_metrics).metrics("rdpg"));
         metrics.extend(
             optimized

@@ -1,13 +1,14 @@
 use auxrl_aux::{AuxTask, HeadSpecs, Heads};
-use auxrl_core::{ActionKind, seeds};
+use auxrl_core::{ActionKind, Observations, seeds};
 use auxrl_nn::distributions::{ActionDistribution, Categorical, Deterministic, Gaussian};
 use auxrl_nn::{
-    AnyNetwork, Linear, Matrix, Plugged, RepeatPenalty, Repeats, Sequences, ValueHead, Weights, fused,
+    AnyNetwork, Linear, Matrix, Plugged, PrivilegedCritic, RepeatPenalty, Repeats, Sequences, ValueHead,
+    Weights, fused,
 };
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
 
-use crate::TrainError;
+use crate::{LabelInputs, TrainError};
 
 /// The initial standard deviation of continuous actions.
 const FIRST_STD: f32 = 0.6;
@@ -23,7 +24,12 @@ pub struct Agent {
     pub repeat_penalty: Option<RepeatPenalty>,
     pub distribution: Plugged<dyn ActionDistribution>,
     pub value_head: Option<Plugged<dyn ValueHead>>,
+    /// It takes the place of any other estimate of the value.
+    pub privileged_critic: Option<PrivilegedCritic>,
     pub tasks: Vec<NamedTask>,
+    /// The labels that must come with each observation.
+    #[module(skip)]
+    pub inputs: LabelInputs,
     #[module(skip)]
     pub action_kind: ActionKind,
     /// As in [`auxrl_core::EnvSpec::actions`].
@@ -59,7 +65,9 @@ impl Agent {
             repeat_penalty: network.repeat_penalty().map(|size| RepeatPenalty::new(actions, size)),
             distribution: Plugged::<dyn ActionDistribution>(Box::new(Categorical::new(&[actions]))),
             value_head: None,
+            privileged_critic: None,
             tasks: Vec::new(),
+            inputs: LabelInputs::default(),
             action_kind: ActionKind::Choice,
             network,
             actions,
@@ -92,6 +100,16 @@ impl Agent {
         Self { value_head: Some(value_head.valid()), ..self }.with_fitting_actor_critic()
     }
 
+    /// Estimates values from the features and from the labels that are its `inputs`, if any are privileged.
+    pub fn with_privileged_critic(self) -> Self {
+        let labels = if self.inputs.privileged.is_empty() { Vec::new() } else { self.inputs.of_critic() };
+        let stream = &mut seeds::stream(self.seed, "privileged critic", &[]);
+        Self {
+            privileged_critic: PrivilegedCritic::new(&labels, self.network.feature_size(), stream).valid(),
+            ..self
+        }
+    }
+
     pub fn with_task(mut self, name: &str, task: Plugged<dyn AuxTask>) -> Self {
         self.tasks.push(NamedTask { name: name.into(), task: task.valid() });
         self
@@ -115,13 +133,30 @@ impl Agent {
         Forward { actor_critic, features, hidden_state }
     }
 
+    /// The features of each observation on its own, as if it started an episode. They cannot hold the last action.
+    pub fn observation_features(&self, input: Sequences) -> Tensor<2> {
+        let rows = input.observations.rows();
+        let alone = Sequences {
+            last_actions: &vec![None; rows],
+            repeats: &vec![0; input.repeats.len()],
+            steps: 1,
+            ..input
+        };
+        self.network
+            .forward(alone, Matrix::zeros(rows, self.network.hidden_size()).into_tensor(&self.device()))
+            .0
+    }
+
     /// What the distribution reads, such as logits or means.
     pub fn policy_outputs(&self, forward: &Forward) -> Tensor<2> {
         fused::columns(forward.actor_critic.clone(), 0..self.distribution.outputs())
     }
 
-    /// `[frames, 1]`
-    pub fn values(&self, forward: &Forward) -> Tensor<2> {
+    /// `[frames, 1]`, for the `observations` of this forward pass.
+    pub fn values(&self, forward: &Forward, observations: &Observations) -> Tensor<2> {
+        if let Some(critic) = &self.privileged_critic {
+            return critic.forward(forward.features.clone(), observations);
+        }
         let last = self.distribution.outputs();
         match &self.value_head {
             Some(head) => head.forward(forward.features.clone()),
@@ -139,9 +174,14 @@ impl Agent {
         self.actions
     }
 
-    /// The names of the labels that its heads predict.
+    /// The names of the labels that its heads predict, and of its inputs.
     pub fn labels(&self) -> impl Iterator<Item = &str> {
-        self.aux.specs().iter().map(|head| head.name.as_str())
+        self.aux.specs().iter().chain(self.inputs.iter()).map(|head| head.name.as_str())
+    }
+
+    /// The names of the labels that it needs in order to act.
+    pub fn acting_labels(&self) -> Vec<&str> {
+        self.inputs.oracle.iter().map(|label| label.name.as_str()).collect()
     }
 
     pub fn check_repeats(&self) -> Result<(), TrainError> {

@@ -2,14 +2,11 @@
 
 use std::ops::Range;
 
-use auxrl_aux::{AuxTask, Balancer, HeadSpecs};
+use auxrl_aux::HeadSpecs;
 use auxrl_core::Metrics;
 use auxrl_nn::{Differentiator, Gradients, parallel};
 
-use crate::{Agent, Batch, Communicator, LossFn};
-
-/// The frames between two measurements for `auto` weights.
-const BALANCE_EVERY: u64 = 16_384;
+use crate::{Agent, Batch, LossFn};
 
 /// The norms of gradients on the network's parameters.
 pub(crate) struct GradientDiagnostics {
@@ -26,15 +23,9 @@ struct HeadGradient {
     product: f64,
 }
 
-/// The heads whose weight is `auto`, if they are due to be measured in the `span` frames from `frames` on.
-pub fn to_balance(specs: &HeadSpecs, frames: u64, span: u64) -> Option<Vec<usize>> {
-    let is_due = frames % BALANCE_EVERY < span;
-    some((0..specs.len()).filter(|&head| is_due && specs[head].weight.auto))
-}
-
 /// The `heads` that have a gradient on the network, if any do.
 pub fn attached(specs: &HeadSpecs, heads: Range<usize>) -> Option<Vec<usize>> {
-    some(heads.filter(|&head| !specs[head].detached))
+    Some(Vec::from_iter(heads.filter(|&head| !specs.all()[head].detached))).filter(|heads| !heads.is_empty())
 }
 
 impl GradientDiagnostics {
@@ -52,8 +43,9 @@ impl GradientDiagnostics {
                 let forward = agent.forward(sample.sequences(), &sample.hidden_state);
                 let Some(head) = head else { return (main(agent, &forward, sample).terms, ()) };
                 let mut alone = agent.aux.clone();
-                alone.coefficients = (0..specs.len()).map(|other| f32::from(other == head)).collect();
-                (vec![alone.loss(forward.features, sample).loss], ())
+                alone.coefficients = (0..specs.all().len()).map(|other| f32::from(other == head)).collect();
+                alone.gradient_scales.fill(1.0);
+                (vec![agent.head_loss(&alone, &forward, sample).0], ())
             });
             gradients.only(agent, |name| name.starts_with("network."))
         };
@@ -67,24 +59,13 @@ impl GradientDiagnostics {
         Self { specs: specs.clone(), main: all[0].dot(&all[0]).sqrt(), heads: heads.collect() }
     }
 
-    /// Peers have each measured on frames of their own, and must agree.
-    pub fn balance(&self, balancer: &mut Balancer, communicator: &mut Communicator) {
-        let own: Vec<f64> = [self.main].into_iter().chain(self.heads.iter().map(|head| head.norm)).collect();
-        let all = communicator.gather(vec![own]);
-        let mean =
-            |index: usize| (all.iter().map(|norms| norms[index]).sum::<f64>() / all.len() as f64) as f32;
-        for (index, HeadGradient { head, .. }) in self.heads.iter().enumerate() {
-            balancer.observe(&self.specs.key(&self.specs[*head]), mean(0), mean(1 + index));
-        }
-    }
-
     /// The size of each head's gradient at its coefficient, and its cosine with the main one, which goes under `group`.
     pub fn metrics(&self, group: &str, coefficients: &[f32]) -> Metrics {
         let mut metrics = Metrics::from([(format!("{group}/shared_grad_norm"), self.main)]);
         for &HeadGradient { head, norm: unweighted, product } in
             self.heads.iter().filter(|head| head.norm > 0.0)
         {
-            let key = self.specs.key(&self.specs[head]);
+            let key = &self.specs.keys()[head];
             let norm = f64::from(coefficients[head]) * unweighted;
             let figures = [
                 ("grad_norm", norm),
@@ -96,8 +77,4 @@ impl GradientDiagnostics {
         metrics.retain(|_, value| value.is_finite());
         metrics
     }
-}
-
-fn some(heads: impl Iterator<Item = usize>) -> Option<Vec<usize>> {
-    Some(heads.collect::<Vec<_>>()).filter(|heads| !heads.is_empty())
 }

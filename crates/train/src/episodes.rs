@@ -1,11 +1,12 @@
 //! Environments in the middle of their episodes, with what they return checked.
 
-use auxrl_aux::LabelSource;
+use auxrl_aux::{HeadSpec, LabelSource};
 use auxrl_core::{ActionKind, Control, EnvSpec, Kind, Observations, Step, Value, VecEnv};
 use auxrl_nn::{Repeats, Sequences};
 use serde::{Deserialize, Serialize};
 
-use crate::TrainError;
+use crate::label_inputs::InputReader;
+use crate::{Agent, LabelInputs, TrainError};
 
 /// The label that holds the number of the action that an expert advises.
 pub const EXPERT_LABEL: &str = "expert_action";
@@ -49,6 +50,7 @@ pub struct Episodes {
     pub control: Control,
     pub each: Vec<Episode>,
     steps: Vec<Step>,
+    reader: InputReader,
 }
 
 impl Episodes {
@@ -58,7 +60,27 @@ impl Episodes {
         let spec = envs.spec();
         let control = envs.control();
         let each = vec![episode; envs.count()];
-        Self { envs, spec, control, each, steps: Vec::new() }
+        Self { envs, spec, control, each, steps: Vec::new(), reader: InputReader::default() }
+    }
+
+    /// For an agent that only acts, and so needs no labels but an oracle's.
+    pub fn for_acting(envs: Box<dyn VecEnv>, agent: &Agent) -> Self {
+        Self::new(envs, agent.repeats()).with_inputs(agent.inputs.for_acting())
+    }
+
+    /// Makes each observation come with these labels.
+    pub fn with_inputs(self, inputs: LabelInputs) -> Self {
+        Self { reader: InputReader::new(inputs), ..self }
+    }
+
+    /// Takes the key of an input that has never come for a misspelling.
+    pub fn check_inputs(&self) -> Result<(), TrainError> {
+        Ok(self.reader.check_arrived(|| self.envs.label_names())?)
+    }
+
+    /// Room for this many of its observations.
+    pub fn blank_observations(&self, rows: usize) -> Observations {
+        Observations::zeros(self.spec.observation, rows).with_labels(self.reader.inputs.values())
     }
 
     pub fn reset(&mut self, starts: &[(usize, u64)]) -> Result<(), TrainError> {
@@ -163,9 +185,16 @@ impl Episodes {
     }
 
     pub fn observe(&self, envs: &[usize]) -> Result<ObservationBatch, TrainError> {
-        let mut observations = Observations::zeros(self.spec.observation, envs.len());
+        let mut observations = self.blank_observations(envs.len());
         for (row, &env) in envs.iter().enumerate() {
             self.observe_into(env, &mut observations, row)?;
+            // A shuffled label is that of the next environment, whose episode has nothing to do with this one's.
+            let value = |label: &HeadSpec| {
+                self.label((env + usize::from(label.shuffled)) % self.each.len(), &label.name)
+            };
+            self.reader
+                .read(value, observations.labels_mut(row))
+                .map_err(|problem| self.error(env, problem))?;
         }
         Ok(ObservationBatch::new(observations, envs.iter().map(|&env| &self.each[env].state)))
     }

@@ -61,8 +61,11 @@ pub fn evaluate(
     let seeds = Mutex::new(seeds);
     let next_seed = || seeds.lock().expect("taking a seed cannot panic").next();
     let results = (0..threads).into_par_iter().map(|_| {
-        let envs: Vec<Box<dyn Env>> = (0..envs).map(|_| make_env()).collect();
-        play(agent, &mut Episodes::new(Box::new(envs), agent.repeats()), next_seed, usize::MAX)
+        let mut envs: Vec<Box<dyn Env>> = (0..envs).map(|_| make_env()).collect();
+        if !agent.inputs.oracle.is_empty() {
+            envs.iter_mut().for_each(|env| env.want_labels(&agent.acting_labels()));
+        }
+        play(agent, &mut Episodes::for_acting(Box::new(envs), agent), next_seed, usize::MAX)
     });
     Ok(in_order(results.collect::<Vec<_>>().into_iter().collect::<Result<Vec<_>, _>>()?.concat()))
 }
@@ -75,7 +78,7 @@ pub fn evaluate_on(
     mut seeds: Range<u64>,
     cap: usize,
 ) -> Result<(Score, usize, Box<dyn VecEnv>), TrainError> {
-    let mut episodes = Episodes::new(envs, agent.repeats());
+    let mut episodes = Episodes::for_acting(envs, agent);
     let mut results = Vec::new();
     // Environments in lockstep play one episode each and start again, as going on would favour short episodes.
     let round =
@@ -84,6 +87,7 @@ pub fn evaluate_on(
         let mut seeds = seeds.by_ref().take(round);
         results.extend(play(agent, &mut episodes, || seeds.next(), cap)?);
     }
+    episodes.check_inputs()?;
     let truncated = results.iter().filter(|played| played.2).count();
     Ok((in_order(results), truncated, episodes.envs))
 }
@@ -105,9 +109,10 @@ fn play(
     episodes.reset(&starts)?;
     let mut playing: Vec<usize> = (0..starts.len()).collect();
     let size = agent.network.hidden_size();
-    // With counts of repeats, the input never comes round again.
+    // With counts of repeats the input never comes round again, and an oracle's labels need not.
     let is_replayed = episodes.control == Control::Replay && agent.action_kind == ActionKind::Choice;
-    let skips = is_replayed && agent.repeat_penalty.is_none() && cap == usize::MAX;
+    let skips =
+        is_replayed && agent.repeat_penalty.is_none() && agent.inputs.oracle.is_empty() && cap == usize::MAX;
     let mut cycles: Vec<CycleDetector> =
         playing.iter().filter(|_| skips).map(|_| CycleDetector::new(episodes.spec.observation)).collect();
     let mut hidden_state = Matrix::zeros(playing.len(), size);

@@ -12,6 +12,8 @@ mod cycle;
 pub mod diagnostics;
 mod episodes;
 mod evaluate;
+mod head_gradients;
+mod label_inputs;
 mod loss;
 mod minibatch;
 mod optimize;
@@ -28,6 +30,7 @@ pub use algorithm::{Algorithm, Distributed, Iteration, Report, in_pool};
 pub use communicator::{Communicator, Place, Strategy, decode, encode};
 pub use episodes::{EXPERT_LABEL, EpisodeResult, Episodes, ObservationBatch, number_of};
 pub use evaluate::{Score, evaluate, evaluate_on};
+pub use label_inputs::LabelInputs;
 pub use loss::{Loss, LossFn, LossMetrics};
 pub use minibatch::{Batch, Minibatch, Selection};
 pub use optimize::{AgentOptimizer, ModuleOptimizer, Optimized, Stepped};
@@ -45,6 +48,8 @@ pub enum TrainError {
     Settings(String),
     #[error(transparent)]
     Label(#[from] auxrl_aux::CollectError),
+    #[error(transparent)]
+    Observation(#[from] auxrl_core::ObservationError),
     #[error(transparent)]
     Minibatches(#[from] auxrl_core::MinibatchError),
     #[error("in the episode of seed {seed}, {problem}")]

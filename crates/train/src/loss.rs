@@ -1,6 +1,6 @@
 //! An algorithm's loss, and its sum with those of the auxiliary tasks.
 
-use auxrl_aux::{AuxTask, TaskLoss, TaskMetrics};
+use auxrl_aux::{Heads, Objective, SequenceBatch, SupervisedLossUpdater, TaskLoss, TaskMetrics};
 use auxrl_core::{Means, Metrics};
 use burn::tensor::Tensor;
 
@@ -36,6 +36,7 @@ impl<F, L: Fn(&Agent, &Forward, &Batch<F>) -> Loss + Sync> LossFn<F> for L {}
 #[derive(Default)]
 pub struct LossMetrics {
     own: Means,
+    pub(crate) heads: Option<SupervisedLossUpdater>,
     /// Each with its group of tags.
     tasks: Vec<(String, Box<dyn TaskMetrics>)>,
 }
@@ -43,6 +44,10 @@ pub struct LossMetrics {
 impl LossMetrics {
     pub fn merge(&mut self, other: Self) {
         self.own.merge(&other.own);
+        match (&mut self.heads, other.heads) {
+            (Some(own), Some(other)) => TaskMetrics::merge(own, &other),
+            (own, other) => *own = own.take().or(other),
+        }
         if self.tasks.is_empty() {
             self.tasks = other.tasks;
             return;
@@ -53,6 +58,7 @@ impl LossMetrics {
     /// The algorithm's metrics go under `group`.
     pub fn finish(self, group: &str) -> Metrics {
         let mut metrics = self.own.metrics(group);
+        metrics.extend(self.heads.into_iter().flat_map(|mut heads| heads.take_metrics()));
         self.tasks.into_iter().for_each(|(group, mut task)| metrics.extend(task.finish(&group)));
         metrics
     }
@@ -63,14 +69,31 @@ impl Agent {
     pub fn losses<F>(&self, batch: &Batch<F>, loss: &impl LossFn<F>) -> (Vec<Tensor<1>>, LossMetrics) {
         let forward = self.forward(batch.sequences(), &batch.hidden_state);
         let Loss { mut terms, metrics: own } = loss(self, &forward, batch);
-        let heads = (!self.aux.specs().is_empty()).then(|| ("aux".to_owned(), &self.aux as &dyn AuxTask));
-        let users = self.tasks.iter().map(|named| (format!("aux/{}", named.name), &*named.task));
-        let tasks = heads.into_iter().chain(users).map(|(group, task)| {
-            let TaskLoss { loss, metrics } = task.loss(forward.features.clone(), batch);
+        let heads = (!self.aux.specs().all().is_empty()).then(|| {
+            let (loss, metrics) = self.head_loss(&self.aux, &forward, batch);
             terms.push(loss);
-            (group, metrics)
+            metrics
+        });
+        let tasks = self.tasks.iter().map(|named| {
+            let TaskLoss { loss, metrics } = named.task.loss(forward.features.clone(), batch);
+            terms.push(loss);
+            (format!("aux/{}", named.name), metrics)
         });
         let tasks = tasks.collect();
-        (terms, LossMetrics { own, tasks })
+        (terms, LossMetrics { own, heads, tasks })
+    }
+
+    /// The loss and the metrics of `heads` on this agent's network.
+    pub(crate) fn head_loss(
+        &self,
+        heads: &Heads,
+        forward: &Forward,
+        batch: &SequenceBatch,
+    ) -> (Tensor<1>, SupervisedLossUpdater) {
+        let observation_features = match heads.specs().has(Objective::InverseAction) {
+            true => self.observation_features(batch.sequences()),
+            false => forward.features.clone(),
+        };
+        heads.loss_and_metrics(forward.features.clone(), observation_features, batch)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use auxrl_aux::{Balancer, LabelBatch, Totals};
+use auxrl_aux::{Balancer, HeadMetrics, SequenceBatch, Totals};
 use auxrl_core::{Means, Metrics, Moments, Observations, split_evenly};
 use auxrl_nn::{
     Adam, Differentiator, Gradients, NamedParameter, Pace, Weights, parallel, replace_parameters,
@@ -10,6 +10,7 @@ use auxrl_nn::{
 use burn::module::Module;
 
 use crate::diagnostics::GradientDiagnostics;
+use crate::head_gradients::Readers;
 use crate::{Agent, Batch, Communicator, LossFn, LossMetrics, Minibatch, OptimizerConfig, Place, TrainError};
 
 /// The optimiser of one module, whose gradients come in shards.
@@ -78,6 +79,8 @@ pub struct AgentOptimizer {
     pub communicator: Communicator,
     pub module: ModuleOptimizer,
     pub balancer: Balancer,
+    /// While this is set, each step is the first on its frames, and so measures the heads' skill.
+    pub are_frames_fresh: bool,
     config: OptimizerConfig,
     shards: usize,
     learning_rate: f32,
@@ -89,6 +92,8 @@ pub struct AgentOptimizer {
 /// What an optimiser has measured since it was last asked.
 pub struct Optimized {
     pub losses: LossMetrics,
+    /// Each head's skill, and its weight if that varies.
+    pub heads: Metrics,
     /// The mean of `grad_norm`.
     pub grad_norms: Means,
     /// The seconds that a thread spent waiting for the others.
@@ -102,7 +107,9 @@ impl AgentOptimizer {
             communicator: Communicator::default(),
             module: ModuleOptimizer::new("", agent, &config),
             balancer: Balancer::default(),
+            are_frames_fresh: false,
             learning_rate: config.lr,
+
             config,
             shards,
             losses: LossMetrics::default(),
@@ -156,31 +163,74 @@ impl AgentOptimizer {
         gradients: impl Fn(&Agent, &Differentiator, S) -> (Gradients, LossMetrics) + Sync,
     ) -> Result<(), TrainError> {
         let groups = |agent: &Agent, name: &str| self.config.group(agent, name, self.learning_rate);
-        let gradients =
-            |differentiator: &Differentiator, agent: &Agent, shard| gradients(agent, differentiator, shard);
+        agent.aux.gradient_scales = self.balancer.gradient_scales(agent.aux.specs());
+        let readers = Readers::of(agent);
+        let gradients = |differentiator: &Differentiator, agent: &Agent, shard| {
+            let (gradients, metrics) = gradients(agent, differentiator, shard);
+            let measured = readers.as_ref().map(|readers| readers.gradients_in(&gradients));
+            (gradients, (metrics, measured))
+        };
         let stepped = self.module.step(agent, &mut self.communicator, shards, gradients, groups)?;
-        stepped.results.into_iter().for_each(|metrics| self.losses.merge(metrics));
+        let mut measured = Vec::new();
+        let mut losses = LossMetrics::default();
+        for (metrics, gradients) in stepped.results {
+            losses.merge(metrics);
+            measured.extend(gradients);
+        }
+        if self.are_frames_fresh {
+            self.observe_skill(agent, losses.heads.as_ref().map(|heads| heads.sums().to_vec()));
+        }
+        self.losses.merge(losses);
+        if let Some(readers) = readers {
+            readers.observe(measured, agent, &mut self.communicator, &mut self.balancer);
+        }
         self.grad_norms.add("grad_norm", stepped.grad_norm);
         self.waiting += stepped.waiting;
         Ok(())
     }
 
-    pub fn take_metrics(&mut self) -> Optimized {
+    /// Measures the heads' skill on frames that they have not been trained on, with a forward pass of its own.
+    pub fn assess(&mut self, agent: &Agent, fresh: &SequenceBatch) {
+        let sums = (!agent.aux.specs().all().is_empty()).then(|| {
+            let forward = agent.forward(fresh.sequences(), &fresh.hidden_state);
+            agent.head_loss(&agent.aux, &forward, fresh).1.sums().to_vec()
+        });
+        self.observe_skill(agent, sums);
+    }
+
+    /// A peer may have had no frames.
+    fn observe_skill(&mut self, agent: &Agent, own: Option<Vec<HeadMetrics>>) {
+        if agent.aux.specs().all().is_empty() {
+            return;
+        }
+        let merge = |mut all: Vec<HeadMetrics>, other: Vec<HeadMetrics>| {
+            all.iter_mut().zip(&other).for_each(|(all, other)| all.merge(other));
+            all
+        };
+        let pooled = self.communicator.gather(Vec::from_iter(own)).into_iter().reduce(merge);
+        self.balancer.observe_skill(agent.aux.specs(), &pooled.unwrap_or_default());
+    }
+
+    pub fn take_metrics(&mut self, agent: &Agent) -> Optimized {
         Optimized {
+            heads: self.balancer.metrics(agent.aux.specs(), &agent.aux.coefficients),
             losses: std::mem::take(&mut self.losses),
             grad_norms: std::mem::take(&mut self.grad_norms),
             waiting: std::mem::take(&mut self.waiting),
         }
     }
 
-    /// Moves the continuous heads' normalisers by these labels, and by those of all the other trainers.
-    pub fn adapt_heads(&mut self, agent: &mut Agent, labels: &LabelBatch) {
-        self.communicator.adapt("aux.", &mut agent.aux, |heads| heads.adapt(labels));
+    /// Moves the heads' priors and normalisers by these frames, and by those of all the other trainers.
+    pub fn adapt_heads(&mut self, agent: &mut Agent, batch: &SequenceBatch) {
+        self.communicator.adapt("aux.", &mut agent.aux, |heads| heads.adapt_all(batch));
     }
 
     /// Updates the network's observation normalisers, over all the trainers.
     pub fn adapt_network(&mut self, agent: &mut Agent, observations: &Observations) {
         self.communicator.adapt("network.", &mut agent.network, |network| network.adapt(observations));
+        if let Some(critic) = &mut agent.privileged_critic {
+            self.communicator.adapt("privileged_critic.", critic, |critic| critic.adapt(observations));
+        }
     }
 
     /// These moments, pooled with those of all ranks.
@@ -188,18 +238,6 @@ impl AgentOptimizer {
         let mut all = Moments::default();
         self.communicator.gather(vec![own]).into_iter().for_each(|own| all.merge(own));
         all
-    }
-
-    /// Measures the gradients that `auto` weights follow, on a `sample`.
-    pub fn balance<F: Sync>(
-        &mut self,
-        agent: &Agent,
-        sample: &Batch<F>,
-        heads: &[usize],
-        loss: &impl LossFn<F>,
-    ) {
-        let measured = GradientDiagnostics::measure(agent, &self.module.differentiator, sample, heads, loss);
-        measured.balance(&mut self.balancer, &mut self.communicator);
     }
 
     /// The size of these heads' gradients on the network, and their cosines with that of `loss`, whose size goes under
@@ -214,6 +252,9 @@ impl AgentOptimizer {
         progress: f32,
     ) -> Metrics {
         let measured = GradientDiagnostics::measure(agent, &self.module.differentiator, sample, heads, loss);
-        measured.metrics(group, &self.balancer.coefficients(agent.aux.specs(), progress))
+        let specs = agent.aux.specs();
+        let coefficients =
+            self.balancer.coefficients(specs, progress).into_iter().zip(self.balancer.gradient_scales(specs));
+        measured.metrics(group, &Vec::from_iter(coefficients.map(|(coefficient, scale)| coefficient * scale)))
     }
 }

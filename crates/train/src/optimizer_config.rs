@@ -1,5 +1,6 @@
 //! The optimiser's hyperparameters, and its parameter groups.
 
+use auxrl_aux::HeadSpec;
 use auxrl_nn::{Pace, Precision};
 
 use crate::Agent;
@@ -51,9 +52,19 @@ impl OptimizerConfig {
             Some(("network", name)) if agent.network.is_embedding(name) => {
                 Pace::plain(rate * self.embedding_lr_scale)
             }
+            Some(("privileged_critic", name)) if name.starts_with("value.") => {
+                Pace::plain(rate * self.policy_lr_scale)
+            }
             Some(("actor_critic" | "value_head", _)) => Pace::plain(rate * self.policy_lr_scale),
             Some(("aux", name)) => {
-                Pace { clipped: !agent.aux.is_detached(name), ..Pace::plain(rate * self.head_lr_scale) }
+                // A loss is a mean over the label's elements, so each one's gradient shrinks as they grow in number.
+                let elements =
+                    agent.aux.owner(name).filter(|head| head.weight.auto).map_or(1, HeadSpec::values);
+                Pace {
+                    clipped: !agent.aux.is_detached(name),
+                    epsilon_scale: (elements as f32).recip(),
+                    ..Pace::plain(rate * self.head_lr_scale)
+                }
             }
             Some(("tasks", _)) => Pace::plain(rate * self.head_lr_scale),
             _ => self.hidden_group(rate, agent.network.precision()),

@@ -1,10 +1,11 @@
 //! Plays an agent's greedy actions one step at a time, for watching or for use elsewhere.
 
-use auxrl_core::{Observation, ObservationError, ObservationSpace, Observations};
+use auxrl_core::{Observation, ObservationSpace, Observations, Value};
 use auxrl_nn::Matrix;
 
-use crate::Agent;
 use crate::episodes::{EpisodeState, ObservationBatch, number_of};
+use crate::label_inputs::InputReader;
+use crate::{Agent, TrainError};
 
 pub struct Player {
     pub agent: Agent,
@@ -35,18 +36,47 @@ impl Player {
     }
 
     /// In one environment, whose actions are one choice. The action is taken to be carried out.
-    pub fn act(&mut self, observation: Observation) -> Result<Decision, ObservationError> {
-        let (actions, predictions) = self.act_in_each(&[observation])?;
+    pub fn act(&mut self, observation: Observation) -> Result<Decision, TrainError> {
+        self.act_with_labels(observation, |_| None)
+    }
+
+    /// [`Player::act`] for an oracle, with the `label` of each name.
+    pub fn act_with_labels(
+        &mut self,
+        observation: Observation,
+        label: impl Fn(&str) -> Option<Value>,
+    ) -> Result<Decision, TrainError> {
+        let (actions, predictions) = self.act_in_each_with_labels(&[observation], |name, _| label(name))?;
         Ok(Decision { action: actions[0] as usize, predictions: predictions.values().into() })
     }
 
     /// In one or more environments. Gives their actions one after another, and a row of predictions for each. With
     /// another number of them than before, all start afresh.
-    pub fn act_in_each(&mut self, each: &[Observation]) -> Result<(Vec<f32>, Matrix), ObservationError> {
-        let mut observations = Observations::zeros(self.space, each.len());
-        each.iter()
-            .enumerate()
-            .try_for_each(|(row, observation)| observations.set(row, observation.clone()))?;
+    pub fn act_in_each(&mut self, each: &[Observation]) -> Result<(Vec<f32>, Matrix), TrainError> {
+        self.act_in_each_with_labels(each, |_, _| None)
+    }
+
+    /// [`Player::act_in_each`] for an oracle, with the `label` of each name in each environment.
+    pub fn act_in_each_with_labels(
+        &mut self,
+        each: &[Observation],
+        label: impl Fn(&str, usize) -> Option<Value>,
+    ) -> Result<(Vec<f32>, Matrix), TrainError> {
+        let reader = InputReader::new(self.agent.inputs.for_acting());
+        let mut observations =
+            Observations::zeros(self.space, each.len()).with_labels(reader.inputs.values());
+        for (env, observation) in each.iter().enumerate() {
+            observations.set(env, observation.clone())?;
+            reader
+                .read(|input| label(&input.name, env), observations.labels_mut(env))
+                .map_err(|problem| TrainError::Unseeded { env, problem })?;
+        }
+        if reader.check_arrived(Vec::new).is_err() {
+            let names = self.agent.acting_labels().join(", ");
+            return Err(TrainError::Settings(format!(
+                "this policy is an oracle, and needs its labels to act: {names}"
+            )));
+        }
         if self.states.len() != each.len() {
             self.states = vec![EpisodeState { last_action: None, repeats: self.agent.repeats() }; each.len()];
             self.hidden_state = Matrix::zeros(each.len(), self.agent.network.hidden_size());

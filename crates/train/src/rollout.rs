@@ -25,6 +25,7 @@ pub trait BehaviorPolicy: Sync {
         &self,
         agent: &Agent,
         forward: &Forward,
+        observations: &Observations,
         episodes: &Episodes,
         streams: &mut [Stream],
     ) -> Result<(Vec<f32>, Vec<Self::Frame>), TrainError>;
@@ -66,7 +67,7 @@ pub struct RolloutConfig {
     pub steps: usize,
     /// The number of the first environment, among all of the run's.
     pub first_env: usize,
-    /// The frames within which each head's label must have arrived.
+    /// The frames within which each label must have arrived.
     pub patience: usize,
 }
 
@@ -157,7 +158,7 @@ impl Group {
         let all = Vec::from_iter(0..self.runner.envs.len());
         let mut streams = self.runner.streams(request.number);
         let hidden_state = self.runner.hidden_state.clone();
-        let mut observations = Observations::zeros(self.runner.episodes.spec.observation, all.len() * steps);
+        let mut observations = self.runner.episodes.blank_observations(all.len() * steps);
         let mut last_actions = Vec::new();
         let mut repeats = Vec::new();
         let mut actions = Vec::new();
@@ -171,7 +172,8 @@ impl Group {
             let input = self.runner.episodes.observe(&all)?;
             time.stepping += watch.lap();
             let forward = agent.forward(input.sequences(), &self.runner.hidden_state);
-            let (chosen, own_frames) = policy.act(agent, &forward, &self.runner.episodes, &mut streams)?;
+            let (chosen, own_frames) =
+                policy.act(agent, &forward, &input.observations, &self.runner.episodes, &mut streams)?;
             self.runner.hidden_state = Matrix::of(forward.hidden_state);
             all.iter().for_each(|&env| {
                 observations.copy_from(env * steps + step, &input.observations, env..env + 1)
@@ -204,6 +206,10 @@ impl Group {
             self.runner.move_on(&stepped, &mut episodes)?;
         }
         time.stepping += watch.lap();
+        self.config.patience = self.config.patience.saturating_sub(all.len() * steps);
+        if self.config.patience == 0 {
+            self.runner.episodes.check_inputs()?;
+        }
         truncations.sort_by_key(|(row, _)| *row);
         self.collector.deal_as(self.config.seed, request.number);
         let is_learnt: Vec<bool> = outcomes.iter().map(|outcome| !outcome.is_autoreset).collect();

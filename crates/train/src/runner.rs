@@ -45,11 +45,16 @@ impl Runner {
     /// `envs` are numbered from `first` on.
     pub fn new(envs: Box<dyn VecEnv>, first: usize, agent: &Agent, seed: u64) -> Result<Self, TrainError> {
         let count = envs.count();
+        if count == 1 && agent.inputs.iter().any(|label| label.shuffled) {
+            return Err(TrainError::Settings(
+                "a `@shuffled` input comes from another environment, so raise envs".into(),
+            ));
+        }
         let mut runner = Self {
             seed,
             outputs: agent.actions(),
             envs: first..first + count,
-            episodes: Episodes::new(envs, agent.repeats()),
+            episodes: Episodes::new(envs, agent.repeats()).with_inputs(agent.inputs.clone()),
             hidden_state: Matrix::zeros(count, agent.network.hidden_size()),
             finished: vec![0; count],
         };

@@ -104,12 +104,8 @@ impl Env for ControlEnv {
         } else {
             (2, ActionKind::Choice)
         };
-        let velocity = LabelSpec {
-            name: VELOCITY.into(),
-            kind: Kind::Continuous(self.measures(|is_velocity| is_velocity).count()),
-            outcome: false,
-            meaning: self.task.body.meaning.into(),
-        };
+        let kind = Kind::Continuous(self.measures(|is_velocity| is_velocity).count());
+        let velocity = LabelSpec { meaning: self.task.body.meaning.into(), ..LabelSpec::new(VELOCITY, kind) };
         EnvSpec {
             action_kind,
             labels: vec![velocity],

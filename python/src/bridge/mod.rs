@@ -7,6 +7,7 @@ mod wire;
 mod worker;
 mod workers;
 
+use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, Once};
@@ -56,7 +57,8 @@ pub trait Link: Send {
 pub struct Connection {
     pub link: Mutex<Box<dyn Link>>,
     pub count: usize,
-    pub labels: Vec<String>,
+    /// The place of each label among those that are `Seen`.
+    pub labels: HashMap<String, usize>,
 }
 
 impl Connection {
@@ -152,7 +154,7 @@ impl VecEnv for Bridge {
     }
 
     fn label(&self, env: usize, name: &str) -> Option<Value> {
-        self.seen[env].labels[self.connection.labels.iter().position(|label| label == name)?].clone()
+        self.seen[env].labels[*self.connection.labels.get(name)?].clone()
     }
 
     fn label_names(&self) -> Vec<String> {

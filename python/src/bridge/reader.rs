@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use auxrl::Value;
 use pyo3::prelude::*;
-use pyo3::types::PyString;
 use serde::{Deserialize, Serialize};
 
 use super::Seen;
 use crate::errors::refuse;
+use crate::infos::{Key, add_keys};
 use crate::spaces::{Encoded, Encoder, Spaces};
-use crate::values::{add_keys, column, entry, value};
+use crate::values::value;
 
 /// What has been noticed on the way, for messages.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -25,7 +25,8 @@ pub struct Reader {
     pub spaces: Spaces,
     encoder: Encoder,
     /// The labels wanted, and then `is_success`.
-    pub wanted: Vec<Py<PyString>>,
+    pub names: Vec<String>,
+    wanted: Vec<Key>,
     /// For each label, whether it has yet to arrive.
     awaited: Vec<bool>,
     pub findings: Findings,
@@ -33,11 +34,12 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(py: Python, spaces: Spaces, labels: &[String]) -> PyResult<Self> {
-        let wanted = labels.iter().map(String::as_str).chain(["is_success"]);
+        let names: Vec<String> = labels.iter().cloned().chain(["is_success".into()]).collect();
         Ok(Self {
             encoder: Encoder::new(py, &spaces.observation)?,
             spaces,
-            wanted: wanted.map(|key| PyString::intern(py, key).unbind()).collect(),
+            wanted: names.iter().map(|name| Key::new(py, name)).collect(),
+            names,
             awaited: vec![true; labels.len()],
             findings: Findings::default(),
         })
@@ -52,7 +54,7 @@ impl Reader {
         self.read_observations(observation, false, &mut [&mut seen.observation])?;
         seen.labels.clear();
         for key in &self.wanted {
-            seen.labels.push(entry(info, key)?.as_ref().map(value));
+            seen.labels.push(key.get(info)?.as_ref().map(value));
         }
         self.note_keys(info, std::slice::from_ref(&seen.labels))
     }
@@ -74,7 +76,7 @@ impl Reader {
     ) -> PyResult<Vec<Vec<Option<Value>>>> {
         let mut each = vec![Vec::with_capacity(self.wanted.len()); count];
         for key in &self.wanted {
-            let values = column(infos, key.to_str(infos.py())?, count)?;
+            let values = key.column(infos, count)?;
             each.iter_mut().zip(values).for_each(|(labels, value)| labels.push(value));
         }
         self.note_keys(infos, &each).map(|()| each)

@@ -9,7 +9,8 @@ use pyo3::types::IntoPyDict;
 use super::reader::{Findings, unpack};
 use super::{Link, Reader, Seen, small_seed};
 use crate::errors::refuse;
-use crate::values::{final_entries, floats, mask, sized};
+use crate::infos::final_entries;
+use crate::values::{floats, mask, sized};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Autoreset {
@@ -31,15 +32,23 @@ pub struct Vector {
 }
 
 impl Vector {
-    /// `autoreset` is the value of Gymnasium's `AutoresetMode`.
-    pub fn new(env: &Bound<PyAny>, count: usize, autoreset: &str, reader: Reader) -> PyResult<Self> {
+    /// `autoreset` is the value of Gymnasium's `AutoresetMode`, and `functions` are the label functions by name.
+    pub fn new(
+        env: &Bound<PyAny>,
+        count: usize,
+        autoreset: &str,
+        functions: &Py<PyAny>,
+        reader: Reader,
+    ) -> PyResult<Self> {
         let autoreset = match autoreset {
             "SameStep" => Autoreset::SameStep,
             "Disabled" => Autoreset::Disabled,
             _ => Autoreset::NextStep,
         };
-        let restore =
-            env.py().import("auxrl._vectors")?.call_method1("keep_labels", (env, &reader.wanted))?;
+        let restore = env
+            .py()
+            .import("auxrl._vectors")?
+            .call_method1("keep_labels", (env, &reader.names, functions))?;
         Ok(Self {
             env: env.clone().unbind(),
             autoreset,

@@ -19,8 +19,12 @@ auxrl_core::settings! {
             /// gym:ID or gym:MODULE:ID is a Gymnasium environment, which has defaults of its own
             env: String = String::new();
             /// Heads, separated by commas, each NAME[:KIND][@next][@detached][@shuffled][@rare][=WEIGHT]; `auxrl labels` lists
-            /// the names. A weight is a number, a schedule such as 1..0, or auto
+            /// the names. reward, next_observation, next_latent and inverse_action need no label. A head without a weight finds its own
             aux: String = String::new();
+            /// Labels that the value function gets as inputs, each NAME[:KIND][@shuffled]. The policy acts without them
+            privileged_critic: Option<String> = None => "ppo" | "rdpg";
+            /// Labels that the policy gets as inputs too, each NAME[:KIND]. Such a run is an upper bound, and is called an oracle
+            oracle: Option<String> = None => "ppo" | "rdpg";
             /// PPO; recurrent deterministic policy gradient; or imitation. The last two have defaults of their own
             algo: Algo = Algo::Ppo;
             /// Decides the initial weights, the episodes and the actions

@@ -7,10 +7,11 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use auxrl_aux::heads_of_format_1;
 use auxrl_core::names::suggest;
 use toml::Value;
 
-use super::{Algo, CONFIG, Config, FORMAT, NETWORK_KEYS, parse_count};
+use super::{Algo, CONFIG, Config, FORMAT, LABEL_KEYS, NETWORK_KEYS, parse_count};
 use crate::demos::DemoFile;
 
 /// Each name, with the text of its config.
@@ -72,7 +73,7 @@ impl Layer {
         let mut layer = Self::default();
         for (key, value) in table {
             let text = match &value {
-                Value::Array(heads) if key.eq_ignore_ascii_case("aux") => {
+                Value::Array(heads) if LABEL_KEYS.contains(&Self::plain_key(&key).as_str()) => {
                     heads.iter().map(|head| scalar(&key, head)).collect::<Result<Vec<_>>>()?.join(",")
                 }
                 value => scalar(&key, value)?,
@@ -80,10 +81,14 @@ impl Layer {
             layer.insert(&key, text)?;
         }
         if let Some(format) = layer.0.remove("format") {
+            let format = parse_count(&format).context("format")?;
             ensure!(
-                parse_count(&format).context("format")? == FORMAT,
-                "it has format {format}, and this version of auxrl reads {FORMAT}"
+                (1..=FORMAT).contains(&format),
+                "it has format {format}, and this version of auxrl reads up to {FORMAT}"
             );
+            if let Some(heads) = layer.0.get_mut("aux").filter(|_| format == 1) {
+                *heads = heads_of_format_1(heads);
+            }
         }
         // A file's mistakes are reported even where a flag hides them.
         layer.apply(&mut Config::default())?;
@@ -140,7 +145,10 @@ impl Layer {
         }
         if let Some(init) = self.0.get("init") {
             let theirs = Config::of_run(init)?;
-            NETWORK_KEYS.iter().chain(&["env"]).try_for_each(|key| config.set(key, &theirs.text_of(key)))?;
+            let theirs = theirs.to_table();
+            let mut inherited =
+                NETWORK_KEYS.into_iter().chain(["env"]).filter(|&key| theirs.contains_key(key));
+            inherited.try_for_each(|key| config.set(key, &Config::text_in(&theirs, key)))?;
         }
         if let Some(demos) = self.get("demos") {
             config.env = DemoFile::open(demos.as_ref())?.info.env;
@@ -182,6 +190,10 @@ impl Config {
         let mut config = stored.clone();
         settings.check_for(stored.algo)?;
         settings.apply(&mut config)?;
+        // The command that started a run in format 1 gave no weight where it meant 1.
+        if heads_of_format_1(&config.aux) == stored.aux {
+            config.aux.clone_from(&stored.aux);
+        }
         let moved =
             config.out.as_ref().is_some_and(|out| out.canonicalize().ok() != directory.canonicalize().ok());
         if let Some(key) = config.first_change(&stored).or(moved.then_some("out")) {

@@ -22,17 +22,20 @@ pub use measure::Measure;
 /// The file in which a run keeps its settings.
 pub const CONFIG: &str = "config.toml";
 /// The version of `config.toml`, written there as `format`.
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 /// The default where missions vary.
 pub const EMBEDDING_LR_SCALE: f64 = 4.0;
 /// The keys that a run must share with the one that it starts from.
-pub(crate) const NETWORK_KEYS: [&str; 7] =
-    ["core", "width", "mission", "object_gain", "last_action", "repeat_penalty", "glance"];
+pub(crate) const NETWORK_KEYS: [&str; 8] =
+    ["core", "width", "mission", "object_gain", "last_action", "repeat_penalty", "glance", "oracle"];
 pub const MAX_EPISODES: u64 = 10_000_000;
 pub const MAX_THREADS: usize = 1024;
 /// What replay holds by default, unless those observations would take more than [`REPLAY_BYTES`].
 pub const REPLAY_FRAMES: usize = 1_000_000;
 pub const REPLAY_BYTES: usize = 1_000_000_000;
+
+/// The keys whose values are written as heads are.
+pub const LABEL_KEYS: [&str; 3] = ["aux", "privileged_critic", "oracle"];
 
 /// The keys that name what a run reads from elsewhere.
 pub const INPUT_KEYS: [&str; 3] = ["demos", "init", "normalizers"];
@@ -66,6 +69,11 @@ impl Config {
 
     pub fn overrides_reading(&self) -> bool {
         self.observation.is_some() || self.action_range.is_some() || self.time_limit.is_some()
+    }
+
+    /// Whether the policy gets labels as inputs.
+    pub fn is_oracle(&self) -> bool {
+        self.oracle.as_ref().is_some_and(|labels| !labels.trim().is_empty())
     }
 
     pub fn cores(&self) -> usize {

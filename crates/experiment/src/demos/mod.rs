@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use auxrl_aux::HeadSpecs;
 use auxrl_core::names::suggest;
-use auxrl_core::{ActionKind, EnvSpec, Kind, LabelSpec, ObservationSpace};
+use auxrl_core::{ActionKind, EnvSpec, Kind, LabelSpec, Layout, ObservationSpace};
 use auxrl_imitation::{Demonstrations, Label};
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,11 @@ pub fn unrecorded_spaces() -> serde_json::Value {
 }
 
 impl Info {
+    /// By the name of each label.
+    pub fn layouts(self) -> impl Iterator<Item = (String, Layout)> {
+        self.labels.into_iter().map(|(name, label)| (name, label.layout))
+    }
+
     pub fn spaces(self) -> serde_json::Value {
         self.spaces.unwrap_or_else(unrecorded_spaces)
     }
@@ -48,6 +53,8 @@ impl Info {
 struct LabelInfo {
     kind: String,
     outcome: bool,
+    #[serde(flatten)]
+    layout: Layout,
 }
 
 /// The shapes of one row of the arrays whose shapes depend on the environment.
@@ -76,8 +83,8 @@ impl Shapes {
     }
 }
 
-fn label_shape(kind: Kind) -> Vec<usize> {
-    Vec::from_iter(Some(kind.values()).filter(|&width| width > 1))
+fn label_shape(label: &LabelSpec) -> Vec<usize> {
+    label.layout.shape.iter().copied().chain(Some(label.kind.values()).filter(|&width| width > 1)).collect()
 }
 
 /// Never replaces a file.
@@ -89,7 +96,10 @@ pub fn write(
     spaces: Option<serde_json::Value>,
 ) -> Result<()> {
     let labels = demos.labels.iter().map(|Label { spec, .. }| {
-        (spec.name.clone(), LabelInfo { kind: spec.kind.to_string(), outcome: spec.outcome })
+        (
+            spec.name.clone(),
+            LabelInfo { kind: spec.kind.to_string(), outcome: spec.outcome, layout: spec.layout.clone() },
+        )
     });
     let is_grid = demos.spec.observation == ObservationSpace::Symbolic(auxrl_envs::SPACE);
     let words = [""].iter().chain(auxrl_envs::WORDS).filter(|_| is_grid).map(|&word| word.into()).collect();
@@ -131,12 +141,13 @@ pub fn write(
             {
                 let name = format!("{folder}/{}", spec.name);
                 let class = |label: f32| if label.is_nan() { -1 } else { label as i32 };
+                let row = &label_shape(spec);
                 match spec.kind {
                     Kind::Binary | Kind::Multiclass(..=128) => {
-                        file.array(&name, (values, &[]), |label| class(label) as i8)
+                        file.array(&name, (values, row), |label| class(label) as i8)
                     }
-                    Kind::Multiclass(_) => file.array(&name, (values, &[]), class),
-                    kind => file.array(&name, (values, &label_shape(kind)), identity),
+                    Kind::Multiclass(_) => file.array(&name, (values, row), class),
+                    _ => file.array(&name, (values, row), identity),
                 }?;
             }
         }
@@ -190,11 +201,28 @@ impl<'a> DemoFile<'a> {
                 .ok_or_else(|| anyhow!("it has no label `{name}`; {}", suggest(name, known)))?;
             let kind: Kind = label.kind.parse()?;
             ensure!(
-                head.kind.covers(kind),
+                head.kind.covers(kind) || matches!(head.kind, Kind::Continuous(_)),
                 "its `{name}` is {kind}, which a {} head cannot predict",
                 head.kind
             );
-            Ok(LabelSpec { name: name.clone(), kind, outcome: label.outcome, meaning: String::new() })
+            let stored = LabelSpec {
+                outcome: label.outcome,
+                layout: label.layout.clone(),
+                ..LabelSpec::new(name, kind)
+            };
+            ensure!(
+                stored.values() == head.values(),
+                "its `{name}` has {} numbers, and the head takes {}",
+                stored.values(),
+                head.values()
+            );
+            let [theirs, ours] = [&stored.layout, &head.layout].map(|layout| layout.classes.names());
+            ensure!(
+                theirs.is_empty() || ours.starts_with(&theirs),
+                "the classes of its `{name}` are {}, in that order",
+                theirs.join(", ")
+            );
+            Ok(stored)
         };
         heads.into_iter().map(label).collect::<Result<_>>().with_context(|| complaint(self.path))
     }
@@ -230,10 +258,9 @@ impl<'a> DemoFile<'a> {
             demos.mission_rows = file.array("mission_rows", frames, &[])?;
         }
         for Label { spec, values, last } in &mut demos.labels {
-            *values = file.array(&format!("labels/{}", spec.name), frames, &label_shape(spec.kind))?;
+            *values = file.array(&format!("labels/{}", spec.name), frames, &label_shape(spec))?;
             if !spec.outcome {
-                *last =
-                    file.array(&format!("last_labels/{}", spec.name), episodes, &label_shape(spec.kind))?;
+                *last = file.array(&format!("last_labels/{}", spec.name), episodes, &label_shape(spec))?;
             }
             if matches!(spec.kind, Kind::Binary | Kind::Multiclass(_)) {
                 values

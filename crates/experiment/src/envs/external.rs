@@ -1,12 +1,15 @@
 //! Environments from an [`EnvSource`], such as Python's.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use anyhow::{Context, Result, ensure};
+use auxrl_aux::HeadSpecs;
 use auxrl_core::VecEnv;
 use auxrl_train::{Agent, Score, evaluate_on};
 
+use super::layouts::Layouts;
 use super::source::{EnvSource, GYM, Reading, Request};
 use crate::config::Config;
 use crate::progress::note;
@@ -30,6 +33,7 @@ pub struct ExternalEnv {
     pub source: Arc<dyn EnvSource>,
     stop: Arc<AtomicBool>,
     scoring: Mutex<Scoring>,
+    layouts: Mutex<Layouts>,
 }
 
 #[derive(Default)]
@@ -40,7 +44,7 @@ struct Scoring {
 
 impl ExternalEnv {
     pub fn new(source: Arc<dyn EnvSource>) -> Self {
-        Self { source, stop: Arc::default(), scoring: Mutex::default() }
+        Self { source, stop: Arc::default(), scoring: Mutex::default(), layouts: Mutex::default() }
     }
 
     /// `None` unless `id` is a Gymnasium environment's.
@@ -57,9 +61,39 @@ impl ExternalEnv {
     }
 
     /// The same environments for one run, whose steps fail once `stop` is set.
-    pub fn read_as(&self, reading: &Reading, stop: &Arc<AtomicBool>) -> Result<Self> {
+    pub fn read_as(&self, reading: &Reading, layouts: Layouts, stop: &Arc<AtomicBool>) -> Result<Self> {
         let source = self.source.read_as(reading)?.unwrap_or(self.source.clone());
-        Ok(Self { stop: stop.clone(), ..Self::new(source) })
+        Ok(Self { stop: stop.clone(), layouts: layouts.into(), ..Self::new(source) })
+    }
+
+    /// What is known of the labels so far.
+    pub fn layouts(&self) -> Layouts {
+        self.lock_layouts().clone()
+    }
+
+    /// With the shapes and the class names of their labels. The source is asked about those that are not yet known.
+    pub fn shaped(&self, specs: &HeadSpecs) -> Result<HeadSpecs> {
+        let mut layouts = self.lock_layouts();
+        let names: BTreeSet<&str> = specs.iter().map(|head| head.name.as_str()).collect();
+        let unknown: Vec<&str> =
+            names.iter().copied().filter(|&name| !layouts.labels.contains_key(name)).collect();
+        if !unknown.is_empty() {
+            let found = self.source.label_layouts(&unknown)?;
+            layouts.labels.extend(unknown.into_iter().map(String::from).zip(found));
+        }
+        for function in self.source.label_functions() {
+            let is_read = names.iter().any(|name| {
+                name.strip_prefix(&function).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            });
+            if is_read && !layouts.functions.contains(&function) {
+                layouts.functions.push(function);
+            }
+        }
+        Ok(specs.with_layouts(|name| layouts.labels.get(name).cloned())?)
+    }
+
+    fn lock_layouts(&self) -> MutexGuard<'_, Layouts> {
+        self.layouts.lock().expect("nothing panics under this lock")
     }
 
     /// For this many of a run's training environments.
@@ -82,7 +116,8 @@ impl ExternalEnv {
         let open = || {
             // Episodes are taken to be a hundred steps long, and a run to validate ten times.
             let frames = 1000 * episodes;
-            let request = self.request(config, episodes.min(SCORING_ENVS) as usize, &[]);
+            let labels = agent.acting_labels();
+            let request = self.request(config, episodes.min(SCORING_ENVS) as usize, &labels);
             self.source.open(&Request { is_for_scoring: true, frames, ..request })
         };
         let (score, truncated, envs) =

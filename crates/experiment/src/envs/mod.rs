@@ -2,6 +2,7 @@
 
 mod external;
 pub mod identity;
+pub mod layouts;
 mod native;
 pub mod source;
 
@@ -9,12 +10,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use auxrl_aux::HeadSpecs;
+use anyhow::{Result, anyhow, ensure};
+use auxrl_aux::{Declarations, HeadSpecs};
 use auxrl_core::{EnvSpec, LabelSpec, VecEnv};
 use auxrl_train::Agent;
 pub use external::{ExternalEnv, PATIENCE};
 use identity::Identity;
+use layouts::Layouts;
 pub use native::NativeEnvs;
 use source::{EnvSource, PYTHON, Reading};
 
@@ -30,6 +32,8 @@ pub enum EnvSet<'a> {
 pub struct Fit<'a> {
     pub config: &'a Config,
     pub reading: Reading<'a>,
+    /// What a stored run or demonstrations know of the labels.
+    pub layouts: Layouts,
     /// The actions of a stored policy.
     pub actions: Option<usize>,
     /// Once it is set, the steps of external environments fail.
@@ -52,7 +56,9 @@ impl EnvSet<'_> {
     pub fn fitted(&self, fit: &Fit) -> Result<EnvSet<'_>> {
         match self {
             Self::Native(native) => native.fitted(fit.config, fit.actions).map(EnvSet::Native),
-            Self::External(external) => external.read_as(&fit.reading, fit.stop).map(EnvSet::External),
+            Self::External(external) => {
+                external.read_as(&fit.reading, fit.layouts.clone(), fit.stop).map(EnvSet::External)
+            }
         }
     }
 
@@ -124,13 +130,32 @@ impl EnvSet<'_> {
         }
     }
 
-    /// An external environment declares no labels, so its heads name their kinds.
-    pub fn heads(&self, aux: &str) -> Result<HeadSpecs> {
+    /// Reads heads and label-free tasks. An external environment declares no labels, so its heads name their kinds.
+    pub fn heads(&self, text: &str) -> Result<HeadSpecs> {
+        let spec = self.spec()?;
+        self.specs(text, Declarations { labels: Some(&spec.labels), env: Some(&spec) })
+    }
+
+    /// [`EnvSet::heads`] where only labels will do.
+    pub fn labels(&self, text: &str) -> Result<HeadSpecs> {
+        self.specs(text, Declarations { labels: Some(&self.spec()?.labels), env: None })
+    }
+
+    fn specs(&self, text: &str, declarations: Declarations) -> Result<HeadSpecs> {
         match self {
-            Self::Native(native) => HeadSpecs::for_labels(aux, &native.spec()?.labels),
-            Self::External(_) => aux.parse(),
+            Self::Native(_) => Ok(HeadSpecs::parse(text, declarations)?),
+            Self::External(external) => {
+                external.shaped(&HeadSpecs::parse(text, Declarations { labels: None, ..declarations })?)
+            }
         }
-        .context("aux")
+    }
+
+    /// Empty for environments written in Rust, which declare their labels.
+    pub fn layouts(&self) -> Layouts {
+        match self {
+            Self::Native(_) => Layouts::default(),
+            Self::External(external) => external.layouts(),
+        }
     }
 
     /// Whether a sample of episodes all have the same mission.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result, ensure};
-use auxrl_core::{EnvSpec, VecEnv};
+use auxrl_core::{EnvSpec, Layout, VecEnv};
 
 pub use super::external::{GymLoader, set_gym_loader};
 pub use super::identity::Identity;
@@ -51,6 +51,16 @@ pub trait EnvSource: Send + Sync {
 
     /// [`EnvSource::spaces`] in words, a line for each part.
     fn explain(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The shape and the class names of each of these labels, as far as a short play shows them.
+    fn label_layouts(&self, names: &[&str]) -> Result<Vec<Layout>> {
+        Ok(vec![Layout::default(); names.len()])
+    }
+
+    /// The names of the labels that the program computes from the environment, and so must give again to resume.
+    fn label_functions(&self) -> Vec<String> {
         Vec::new()
     }
 

@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use auxrl_aux::HeadSpecs;
+use auxrl_aux::{Declarations, HeadSpecs};
 use auxrl_core::seeds::{self, Stream};
 use auxrl_core::{ActionKind, EnvSpec};
 use auxrl_nn::{AnyNetwork, NetworkParts, Weight, Weights, WeightsError};
 use auxrl_train::{Agent, Algorithm, Player};
 
+use super::signals::Signals;
 use crate::config::NETWORK_KEYS;
+use crate::envs::layouts::Layouts;
 use crate::run::{read_normalizers, read_weights};
 use crate::{Algo, Config};
 
@@ -18,7 +20,19 @@ pub type MakeNetwork<'a> = dyn Fn(&Config, &EnvSpec, NetworkParts, &mut Stream) 
 /// The policy and the heads of a run on an [`crate::envs::source::EnvSource`] of this spec, without the environment itself.
 pub fn load_player(directory: &Path, spec: &EnvSpec) -> Result<Player> {
     let config = Config::of_run(directory)?;
-    let agent = new_agent(&standard_network, NetworkParts::default(), &config, spec, &config.aux.parse()?);
+    let config = config.for_acting(&config.aux);
+    let layouts = Layouts::of_run(directory)?;
+    let read = |text: &str| {
+        let specs = HeadSpecs::parse(text, Declarations { labels: None, env: Some(spec) })?;
+        Ok(specs.with_layouts(|name| layouts.labels.get(name).cloned())?)
+    };
+    let agent = new_agent(
+        &standard_network,
+        NetworkParts::default(),
+        &config,
+        spec,
+        &Signals::read(&config, read, read)?,
+    );
     Ok(Player::new(with_weights(agent, &read_weights(directory)?)?, spec.observation))
 }
 
@@ -38,11 +52,14 @@ pub fn new_agent(
     parts: NetworkParts,
     config: &Config,
     spec: &EnvSpec,
-    heads: &HeadSpecs,
+    signals: &Signals,
 ) -> Agent {
+    let parts = NetworkParts { labels: signals.policy_encoder(config), ..parts };
     let network = make(config, spec, parts, &mut seeds::stream(config.seed, "network", &[]));
-    let agent = Agent::new(network, spec.actions, heads, config.seed).with_actions(spec.action_kind.clone());
-    if config.algo == Algo::Rdpg { agent.deterministic() } else { agent }
+    let mut agent =
+        Agent::new(network, spec.actions, &signals.heads, config.seed).with_actions(spec.action_kind.clone());
+    agent.inputs = signals.inputs.clone();
+    if config.algo == Algo::Rdpg { agent.deterministic() } else { agent.with_privileged_critic() }
 }
 
 pub fn with_weights(mut agent: Agent, weights: &Weights) -> Result<Agent> {
@@ -79,8 +96,10 @@ fn inherit(weights: &mut Weights, config: &Config, theirs: &Config, mut stored: 
         "only rdpg reads a policy's outputs as rdpg does"
     );
     for name in Vec::from_iter(weights.0.keys().cloned()) {
-        // A head that it lacks, or that has changed its size, is a new head. The same goes for tasks and the scale of rewards.
-        let is_optional = ["aux.", "tasks.", "reward."].iter().any(|prefix| name.starts_with(prefix));
+        // A head that it lacks, or that has changed its size, is a new head. The same goes for tasks, a critic's labels and the scale of rewards.
+        let is_optional = ["aux.", "tasks.", "privileged_critic.", "critic.encoder.labels.", "reward."]
+            .iter()
+            .any(|prefix| name.starts_with(prefix));
         let weight = stored.0.remove(&name).ok_or_else(|| WeightsError::Missing(name.clone()));
         weight
             .and_then(|weight| replace(weights, name, weight))

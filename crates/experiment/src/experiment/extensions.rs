@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
-use auxrl_aux::{AuxTask, HeadSpecs};
+use auxrl_aux::AuxTask;
 use auxrl_core::{EnvSpec, seeds};
 use auxrl_nn::distributions::ActionDistribution;
 use auxrl_nn::{NetworkParts, ObservationEncoder, Part, Plugged, RecurrentCell, ValueHead};
@@ -14,7 +14,7 @@ use burn::module::Module;
 use burn::tensor::Device;
 use rand::Rng;
 
-use super::Experiment;
+use super::{Experiment, Signals};
 use crate::{Algo, Config};
 
 /// What a part is built for.
@@ -117,7 +117,7 @@ impl Extensions {
     }
 
     /// Refuses an extension that the run would ignore, or whose metrics would overwrite another's.
-    pub fn check(&self, config: &Config, heads: &HeadSpecs) -> Result<()> {
+    pub fn check(&self, config: &Config, signals: &Signals) -> Result<()> {
         ensure!(
             self.ppo_loss.is_none() || config.algo == Algo::Ppo,
             "`with_ppo_loss` is for ppo, not {}",
@@ -127,7 +127,15 @@ impl Extensions {
             !self.has_own_network || (self.encoder.is_none() && self.cell.is_none()),
             "`with_encoder` and `with_cell` are for the standard network, which `with_network` replaces"
         );
-        let mut taken: Vec<String> = heads.iter().map(|head| heads.key(head)).collect();
+        ensure!(
+            !self.has_own_network || signals.inputs.oracle.is_empty(),
+            "`oracle` is for the standard network, which `with_network` replaces"
+        );
+        ensure!(
+            self.value_head.is_none() || signals.inputs.privileged.is_empty() || config.algo != Algo::Ppo,
+            "`privileged_critic` and `with_value_head` would each be PPO's value function; choose one"
+        );
+        let mut taken = signals.heads.keys().to_vec();
         for Maker { name, .. } in &self.tasks {
             ensure!(
                 !taken.contains(name),
@@ -167,6 +175,7 @@ impl Extensions {
         NetworkParts {
             encoder: self.encoder.as_ref().map(|maker| maker.build(&context, &format!("{owner} encoder"))),
             cell: self.cell.as_ref().map(|maker| maker.build(&context, &format!("{owner} cell"))),
+            labels: None,
         }
     }
 
@@ -184,11 +193,14 @@ impl Extensions {
             .fold(agent, |agent, maker| agent.with_task(&maker.name, maker.build(&context, "task")))
     }
 
-    pub fn critic(&self, config: &Config, spec: &EnvSpec) -> CriticConfig {
+    pub fn critic(&self, config: &Config, spec: &EnvSpec, signals: &Signals) -> CriticConfig {
         let context = PartContext { config, spec, features: config.width, device: Device::flex() };
         CriticConfig {
             network: config.network(),
-            parts: self.network_parts(config, spec, "critic"),
+            parts: NetworkParts {
+                labels: signals.critic_encoder(config),
+                ..self.network_parts(config, spec, "critic")
+            },
             q_head: self.value_head.as_ref().map(|maker| maker.build(&context, "q head")),
         }
     }

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use auxrl_train::Agent;
 
 use super::{Experiment, Extensions};
 use crate::demos::DemoFile;
 use crate::envs::identity::{CALLBACKS, DIGEST, Identity};
+use crate::envs::layouts::Layouts;
 use crate::envs::source::{Reading, read_spaces};
 use crate::envs::{EnvSet, Fit};
 use crate::run::read_weights;
@@ -16,9 +17,16 @@ use crate::{Algo, Config};
 impl Experiment<'_> {
     /// For a new run. It reads the spaces as did the run or the demonstrations that it learns from.
     pub(super) fn for_new_run(&self, config: &Config) -> Result<Experiment<'_>> {
+        let layouts = self.inherited_layouts(config)?;
         let read = |stored| {
             let reading = Reading { stored, config: Some(config) };
-            self.env_set.fitted(&Fit { config, reading, actions: None, stop: &self.stop })
+            self.env_set.fitted(&Fit {
+                config,
+                reading,
+                layouts: layouts.clone(),
+                actions: None,
+                stop: &self.stop,
+            })
         };
         let env_set = if config.algo == Algo::Imitation {
             let demos = config.demos()?;
@@ -38,6 +46,15 @@ impl Experiment<'_> {
         Ok(self.with_envs(env_set))
     }
 
+    /// A new run numbers classes as did its demonstrations, or the run whose heads it starts from.
+    fn inherited_layouts(&self, config: &Config) -> Result<Layouts> {
+        let mut labels = config.init.as_deref().map(Layouts::of_run).transpose()?.unwrap_or_default().labels;
+        if config.algo == Algo::Imitation {
+            labels.extend(DemoFile::open(config.demos()?)?.info.layouts());
+        }
+        Ok(Layouts { labels, functions: Vec::new() })
+    }
+
     /// For the run in `directory`, which keeps its reading and its actions.
     pub(super) fn for_stored_run(&self, directory: &Path, config: &Config) -> Result<Experiment<'_>> {
         let stored = read_spaces(directory)?;
@@ -48,14 +65,20 @@ impl Experiment<'_> {
             .ok()
             .and_then(|weights| Agent::actions_in(&weights))
             .filter(|_| is_standard);
-        let fitted = self.env_set.fitted(&Fit { config, reading, actions, stop: &self.stop });
+        let layouts = Layouts::of_run(directory)?;
+        let fitted = self.env_set.fitted(&Fit { config, reading, layouts, actions, stop: &self.stop });
         Ok(self.with_envs(fitted.with_context(|| self.misfit(directory))?))
     }
 
     /// For playing without a run.
     pub(super) fn for_no_run(&self) -> Result<Experiment<'_>> {
-        let fit =
-            Fit { config: &Config::default(), reading: Reading::default(), actions: None, stop: &self.stop };
+        let fit = Fit {
+            config: &Config::default(),
+            reading: Reading::default(),
+            layouts: Layouts::default(),
+            actions: None,
+            stop: &self.stop,
+        };
         Ok(self.with_envs(self.env_set.fitted(&fit)?))
     }
 
@@ -78,6 +101,18 @@ impl Experiment<'_> {
             directory.display()
         );
         Ok(())
+    }
+
+    /// Refuses to go on with a run whose labels would no longer arrive.
+    pub(super) fn check_label_functions(&self, directory: &Path) -> Result<()> {
+        let given = self.env_set.source().map(|source| source.label_functions()).unwrap_or_default();
+        match Layouts::of_run(directory)?.functions.iter().find(|&name| !given.contains(name)) {
+            Some(name) => bail!(
+                "{} was trained with a function for the label `{name}`; pass it to `auxrl.train` in `labels` again",
+                directory.display()
+            ),
+            None => Ok(()),
+        }
     }
 
     fn misfit(&self, run: &Path) -> String {

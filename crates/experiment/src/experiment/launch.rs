@@ -13,8 +13,8 @@ use auxrl_rdpg::Rdpg;
 use auxrl_train::{Agent, Algorithm, Distributed, Place, in_pool};
 use burn::module::Module;
 
-use super::Experiment;
 use super::agents::initialize;
+use super::{Experiment, Signals};
 use crate::demos::DemoFile;
 use crate::envs::source::SPACES;
 use crate::envs::{EnvSet, PATIENCE, identity};
@@ -42,15 +42,15 @@ impl Experiment<'_> {
         // The lock comes first, as a trainer can take long to build.
         let directory = launch.resumed.map(RunDirectory::open).transpose()?;
         let config = &launch.config.clone();
-        let (spec, heads, _) = self.check(config)?;
+        let (spec, signals, _) = self.check(config)?;
         let device = config.device.unwrap_or(DeviceKind::Cpu).open()?;
-        let agent = || self.agent(config, &spec, &heads).to_device(&device);
+        let agent = || self.agent(config, &spec, &signals).to_device(&device);
         match config.algo {
             Algo::Ppo => self.spread(|place| self.ppo(agent(), config, place), directory, launch),
-            Algo::Rdpg => self.spread(|place| self.rdpg(agent(), config, place), directory, launch),
+            Algo::Rdpg => self.spread(|place| self.rdpg(agent(), &signals, config, place), directory, launch),
             Algo::Imitation => {
                 let build = |_| {
-                    let (demos, checksum) = DemoFile::open(config.demos()?)?.read(&spec, &heads)?;
+                    let (demos, checksum) = DemoFile::open(config.demos()?)?.read(&spec, &signals.heads)?;
                     Ok(Imitation::new(agent(), Arc::new(demos), checksum, config.imitation())?)
                 };
                 self.spread(build, directory, launch)
@@ -119,11 +119,17 @@ impl Experiment<'_> {
         })
     }
 
-    fn rdpg(&self, agent: Agent, config: &Config, place: Place) -> Result<Rdpg> {
+    fn rdpg(&self, agent: Agent, signals: &Signals, config: &Config, place: Place) -> Result<Rdpg> {
         let rdpg = config.rdpg().for_trainer(place, config.learners);
         let own = rdpg.partition.first..rdpg.partition.first + rdpg.envs;
         let envs = self.env_set.open(config, own, &Vec::from_iter(agent.labels()))?;
-        Ok(Rdpg::new(agent, self.extensions.critic(config, &envs.spec()), envs, rdpg, patience(config))?)
+        Ok(Rdpg::new(
+            agent,
+            self.extensions.critic(config, &envs.spec(), signals),
+            envs,
+            rdpg,
+            patience(config),
+        )?)
     }
 
     fn run(
@@ -186,6 +192,11 @@ impl Experiment<'_> {
         };
         if member.is_none() {
             note(&opening);
+            if !training.trainer.agent().inputs.oracle.is_empty() {
+                note(
+                    "  This run is an oracle: its policy gets labels as inputs, so its score is an upper bound",
+                );
+            }
             self.explain().iter().for_each(|line| note(line));
         }
         in_pool(whole, || training.run(&self.stop))
@@ -199,9 +210,9 @@ fn patience(config: &Config) -> usize {
 
 /// Such as `BabyAI-GoToLocal-v0_see_obj+expert_action_seed1`.
 fn default_name(config: &Config, heads: &HeadSpecs) -> String {
-    let heads = match heads.len() {
+    let heads = match heads.all().len() {
         0 => config.extensions.clone().unwrap_or("no-heads".into()),
-        1..=3 => heads.iter().map(|head| head.full_name()).collect::<Vec<_>>().join("+"),
+        1..=3 => heads.all().iter().map(|head| head.full_name()).collect::<Vec<_>>().join("+"),
         count => format!("{count}-heads"),
     };
     let levels = match config.env.split(',').count() {
@@ -210,5 +221,7 @@ fn default_name(config: &Config, heads: &HeadSpecs) -> String {
     };
     let levels = config.env_name.as_ref().unwrap_or(&levels);
     let algo = if config.algo == Algo::Ppo { String::new() } else { format!("_{}", config.algo.name()) };
-    format!("{levels}{algo}_{heads}_seed{}", config.seed)
+    let oracle = if config.is_oracle() { "_oracle" } else { "" };
+    let critic = if config.privileged_critic.is_some() { "_privileged-critic" } else { "" };
+    format!("{levels}{algo}{oracle}{critic}_{heads}_seed{}", config.seed)
 }

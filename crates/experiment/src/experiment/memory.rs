@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use auxrl_aux::HeadSpecs;
+use auxrl_aux::HeadSpec;
 use auxrl_core::{EnvSpec, Observations};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
+use super::Signals;
 use crate::{Algo, Config};
 
 const ENV_BYTES: f64 = 4096.0;
@@ -14,9 +15,10 @@ const ENV_BYTES: f64 = 4096.0;
 const REPLAY_COPIES: f64 = 4.5;
 
 /// Gives how many such runs fit at once. `lengths` are those of any demonstrations.
-pub fn check(config: &Config, spec: &EnvSpec, heads: &HeadSpecs, lengths: &[u32]) -> Result<usize> {
+pub fn check(config: &Config, spec: &EnvSpec, signals: &Signals, lengths: &[u32]) -> Result<usize> {
     let [envs, steps, width] = [config.envs, config.steps, config.width].map(|size| size as f64);
-    let outputs = (heads.outputs() + spec.actions) as f64;
+    let labels = signals.heads.all().iter().chain(signals.inputs.iter());
+    let outputs = (labels.map(HeadSpec::outputs).sum::<usize>() + spec.actions) as f64;
     let (weights, activations) = config.network().footprint(spec.observation);
     // A gradient for each shard, Adam's moments, and the copies that a checkpoint makes.
     let weights = (weights + width * outputs)
@@ -24,7 +26,7 @@ pub fn check(config: &Config, spec: &EnvSpec, heads: &HeadSpecs, lengths: &[u32]
         * config.learners as f64;
     let frame = Observations::bytes_per_row(spec.observation) as f64 + 32.0 + 8.0 * outputs;
     let rollout = envs * (ENV_BYTES + 2.0 * steps * frame);
-    let stored = auxrl_rdpg::bytes_per_frame(spec, heads) as f64;
+    let stored = auxrl_rdpg::bytes_per_frame(spec, signals.heads.values() + signals.inputs.values()) as f64;
     let (networks, frames_at_once, kept, advice) = match config.algo {
         Algo::Ppo => {
             let minibatch = steps * (envs / config.ppo.minibatches as f64).ceil();

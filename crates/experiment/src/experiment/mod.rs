@@ -7,6 +7,7 @@ mod launch;
 mod memory;
 mod probe;
 mod recording;
+mod signals;
 
 use std::ops::Range;
 use std::path::Path;
@@ -18,7 +19,6 @@ use std::time::Instant;
 pub use agents::load_player;
 use agents::{MakeNetwork, new_agent, standard_network, with_weights};
 use anyhow::{Result, ensure};
-use auxrl_aux::HeadSpecs;
 use auxrl_core::seeds::{self, Stream};
 use auxrl_core::{Env, EnvSpec, Observations};
 use auxrl_distributed::Ranks;
@@ -29,6 +29,7 @@ pub use extensions::PartContext;
 use launch::Launch;
 pub use probe::{Probe, ProbedHead};
 pub use recording::{Recorded, Recording};
+use signals::Signals;
 
 use crate::config::{EMBEDDING_LR_SCALE, MAX_EPISODES, REPLAY_BYTES, REPLAY_FRAMES, check_range};
 use crate::demos::DemoFile;
@@ -187,6 +188,7 @@ impl<'a> Experiment<'a> {
         self.check_name(&config)?;
         self.check_extensions(&config)?;
         self.check_identity(directory)?;
+        self.check_label_functions(directory)?;
         ensure!(config.frames.is_some(), "{} holds no run: its {CONFIG} has no frames", directory.display());
         self.for_stored_run(directory, &config)?.lead(Launch { config, resumed: Some(directory), clock })
     }
@@ -238,8 +240,8 @@ impl<'a> Experiment<'a> {
             self.check_extensions(config)?;
         }
         let weights = read_weights(directory)?;
-        let heads = self.env_set.heads(heads)?;
-        let mut agent = self.agent(config, &self.env_set.spec()?, &heads);
+        let signals = Signals::of(&config.for_acting(heads), &self.env_set)?;
+        let mut agent = self.agent(config, &self.env_set.spec()?, &signals);
         // Acting needs no task, and the run may not have had these.
         agent.tasks.clear();
         with_weights(agent, &weights)
@@ -266,13 +268,13 @@ impl<'a> Experiment<'a> {
         Ok(())
     }
 
-    fn agent(&self, config: &Config, spec: &EnvSpec, heads: &HeadSpecs) -> Agent {
+    fn agent(&self, config: &Config, spec: &EnvSpec, signals: &Signals) -> Agent {
         let parts = self.extensions.network_parts(config, spec, "network");
-        self.extensions.extend(new_agent(&self.make_network, parts, config, spec, heads), config, spec)
+        self.extensions.extend(new_agent(&self.make_network, parts, config, spec, signals), config, spec)
     }
 
-    /// Gives the environment's declaration, the heads, and how many such runs fit in memory at once.
-    fn check(&self, config: &Config) -> Result<(EnvSpec, HeadSpecs, usize)> {
+    /// Gives the environment's declaration, the signals, and how many such runs fit in memory at once.
+    fn check(&self, config: &Config) -> Result<(EnvSpec, Signals, usize)> {
         config.check()?;
         let spec = self.env_set.spec()?;
         config.device.map(DeviceKind::open).transpose()?;
@@ -288,8 +290,8 @@ impl<'a> Experiment<'a> {
             "envs ({}) must be at least the {ranks} ranks",
             config.envs
         );
-        let heads = self.env_set.heads(&config.aux)?;
-        self.extensions.check(config, &heads)?;
+        let signals = Signals::of(config, &self.env_set)?;
+        self.extensions.check(config, &signals)?;
         ensure!(
             config.ppo.imitate == 0.0 || self.may_have_expert(&spec),
             "`imitate` needs the label `{EXPERT_LABEL}`, which {} lacks",
@@ -302,9 +304,9 @@ impl<'a> Experiment<'a> {
             .filter(|_| config.algo == Algo::Imitation)
             .map(DemoFile::open)
             .transpose()?;
-        demos.iter().try_for_each(|demos| demos.labels(&heads).map(drop))?;
-        let fit = memory::check(config, &spec, &heads, demos.as_ref().map_or(&[], |demos| &demos.lengths))?;
-        Ok((spec, heads, fit))
+        demos.iter().try_for_each(|demos| demos.labels(&signals.heads).map(drop))?;
+        let fit = memory::check(config, &spec, &signals, demos.as_ref().map_or(&[], |demos| &demos.lengths))?;
+        Ok((spec, signals, fit))
     }
 
     /// An external environment does not declare its labels.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use auxrl_aux::{HeadSpec, HeadSpecs, Heads};
 use auxrl_core::{Kind, Metrics};
 use auxrl_imitation::{Imitation, ImitationConfig};
@@ -11,8 +11,8 @@ use auxrl_train::{Agent, Algorithm, Iteration, Optimizer, OptimizerConfig};
 use burn::module::Module;
 use serde::Serialize;
 
-use super::Experiment;
 use super::recording::labels_of;
+use super::{Experiment, Signals};
 use crate::Config;
 use crate::config::{MAX_EPISODES, check_range};
 use crate::pool::pool;
@@ -71,9 +71,14 @@ impl Experiment<'_> {
 
     fn fit_heads(&self, run: &Path, config: &Config, aux: &str, episodes: Option<u64>) -> Result<Probe> {
         check_range("episodes", episodes, 2..=MAX_EPISODES)?;
+        ensure!(
+            !config.is_oracle(),
+            "{} is an oracle, whose features are computed from labels; probe a run without `oracle`",
+            run.display()
+        );
         let trained = self.load(run, config, "")?;
         // Each head has a layer to itself, so weights would only rescale what Adam scales back.
-        let heads = self.env_set.heads(aux)?;
+        let heads = self.env_set.labels(aux).context("aux")?;
         let heads = HeadSpecs::new(
             heads.iter().map(|head| HeadSpec { weight: 1.0.into(), ..head.clone() }).collect(),
         )?;
@@ -108,7 +113,7 @@ impl Experiment<'_> {
                 .advance(Iteration { progress: 0.0, diagnosed: 0..0, pool: Some(&pool), stop: &self.stop })?
                 .metrics)
         };
-        let untrained = fit(self.agent(config, &self.env_set.spec()?, &HeadSpecs::default()), true)?;
+        let untrained = fit(self.agent(config, &self.env_set.spec()?, &Signals::default()), true)?;
         let trained = fit(trained, false)?;
         let heads = heads.iter().map(|head| {
             let figure = |of: &Metrics, name: &str| {

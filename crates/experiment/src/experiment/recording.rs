@@ -1,10 +1,11 @@
 //! Records demonstrations.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Result, ensure};
-use auxrl_aux::{HeadSpecs, Timing};
+use anyhow::{Context, Result, ensure};
+use auxrl_aux::{HeadSpec, HeadSpecs};
 use auxrl_core::{LabelSpec, seeds};
 use auxrl_imitation::{Demonstrations, Label, record};
 use auxrl_nn::Repeats;
@@ -68,7 +69,7 @@ impl Experiment<'_> {
         ensure!(!path.exists(), "{} already exists; choose another `--out`", path.display());
         let agent = policy.as_ref().map(|run| self.load(run, config, "")).transpose()?;
         let labels = match labels {
-            Some(labels) => labels_of(&self.env_set.heads(labels)?),
+            Some(labels) => labels_of(&self.env_set.labels(labels).context("labels")?),
             None => self.env_set.spec()?.labels,
         };
         let (demos, tried) = self.demonstrations(agent.as_ref(), &labels, *episodes, config)?;
@@ -97,8 +98,11 @@ impl Experiment<'_> {
             self.env_set.name()
         );
         let names = labels.iter().map(|label| label.name.as_str());
-        let names: Vec<&str> = names.chain(agent.is_none().then_some(EXPERT_LABEL)).collect();
-        let begin = |envs| Episodes::new(envs, agent.map_or_else(Repeats::default, Agent::repeats));
+        let names: Vec<&str> = names.chain(agent.map_or(vec![EXPERT_LABEL], Agent::acting_labels)).collect();
+        let begin = |envs| match agent {
+            Some(agent) => Episodes::for_acting(envs, agent),
+            None => Episodes::new(envs, Repeats::default()),
+        };
         let mut recorder = match &self.env_set {
             EnvSet::Native(native) => Recorder::Threads(native),
             EnvSet::External(external) => {
@@ -166,13 +170,6 @@ impl Experiment<'_> {
 
 /// Each label that these heads predict, once.
 pub(super) fn labels_of(heads: &HeadSpecs) -> Vec<LabelSpec> {
-    let mut labels: Vec<LabelSpec> = Vec::new();
-    for head in heads.iter() {
-        if labels.iter().all(|label| label.name != head.name) {
-            let name = head.name.clone();
-            let outcome = head.timing == Timing::Outcome;
-            labels.push(LabelSpec { name, kind: head.kind, outcome, meaning: String::new() });
-        }
-    }
-    labels
+    let mut names = HashSet::new();
+    heads.iter().filter(|head| names.insert(&head.name)).map(HeadSpec::label).collect()
 }

@@ -1,6 +1,6 @@
 //! `checkpoint.bin`: a signature, the format's version, a CRC-32 of the rest, and MessagePack with named fields.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::ErrorKind;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,7 +9,7 @@ use auxrl_train::TimeSpent;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::RunDirectory;
+use super::{RunDirectory, Skill};
 use crate::Scores;
 
 pub const NAME: &str = "checkpoint.bin";
@@ -53,6 +53,9 @@ pub struct RunTotals {
     /// The frames of the last log entry.
     #[serde(default)]
     pub last_logged: Option<u64>,
+    /// By the key of each head that has had a label.
+    #[serde(default)]
+    pub skills: BTreeMap<String, Skill>,
 }
 
 /// Whether each of the latest training episodes was a success.

@@ -19,7 +19,7 @@ pub use checkpoint::{Checkpoint, RunTotals};
 pub use csv_log::{CsvLog, read_log};
 pub use lock::Lock;
 pub use saver::Saver;
-pub use summary::Summary;
+pub use summary::{Skill, Summary};
 pub use tensorboard::{EventLog, whole_event_file};
 pub use weights_file::{NAME as WEIGHTS, read_normalizers, read_weights};
 
@@ -32,7 +32,7 @@ pub const SUMMARY: &str = "summary.json";
 /// Marks a run that failed at its outset. The next run there moves it into a subfolder.
 pub const FALSE_START: &str = "auxrl-false-start";
 /// What a run writes, other than its config, its events and the notes of a failure.
-const RESULTS: [&str; 7] = [
+const RESULTS: [&str; 8] = [
     csv_log::NAME,
     checkpoint::NAME,
     weights_file::NAME,
@@ -40,6 +40,7 @@ const RESULTS: [&str; 7] = [
     SUMMARY,
     crate::envs::source::SPACES,
     crate::envs::identity::NAME,
+    crate::envs::layouts::NAME,
 ];
 
 #[derive(Debug, thiserror::Error)]

@@ -1,8 +1,8 @@
 //! The training loop: when a run validates, logs, saves and stops.
 
+mod skills;
 mod validation;
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,7 +16,7 @@ use burn::module::Module;
 use burn::tensor::Device;
 use validation::{Validated, Validator};
 
-use crate::envs::{EnvSet, PATIENCE};
+use crate::envs::{EnvSet, PATIENCE, layouts};
 use crate::progress::{Progress, note};
 use crate::run::{
     Checkpoint, CsvLog, EventLog, FAILURE, FALSE_START, LogFile, RunDirectory, RunTotals, SUMMARY, Saver,
@@ -26,6 +26,9 @@ use crate::{Config, Scores, Summary};
 
 /// A signal to a whole job can end an external environment's processes this long before it reaches this one.
 const SIGNAL_LAG: Duration = Duration::from_millis(200);
+
+/// With more heads than this, they take turns at validations too.
+const MOST_DIAGNOSED: usize = 16;
 
 /// The error of a run that was asked to stop, and has saved its state.
 #[derive(Debug, thiserror::Error)]
@@ -109,7 +112,6 @@ impl<A: Algorithm> Training<'_, A> {
         let mut saved = first;
         let mut logs = self.open_logs()?;
         let mut progress = self.member.is_none().then(|| Progress::new(first, self.config.budget()));
-        let mut absent_labels = self.rare_labels();
         while !self.is_finished() {
             let before = self.trainer.frames();
             let Entry { mut metrics, has_validation } = match self.advance(stop) {
@@ -128,7 +130,6 @@ impl<A: Algorithm> Training<'_, A> {
                 }
             };
             let frames = self.trainer.frames();
-            absent_labels.retain(|head| !metrics.contains_key(&format!("aux/{head}/loss")));
             if has_validation || self.config.is_due(self.config.log_every, &(before..frames)) {
                 self.log(&mut logs, &mut metrics)?;
             }
@@ -156,16 +157,13 @@ impl<A: Algorithm> Training<'_, A> {
             }
             ensure!(!stopping || self.is_finished(), self.interrupted(frames));
         }
-        for head in absent_labels.iter().filter(|_| first == 0) {
-            note(&format!("The rare label `{head}` never came, so its head has learnt nothing"));
+        drop(progress);
+        if self.member.is_none() {
+            skills::remarks(self.trainer.agent().aux.specs(), &self.totals.skills)
+                .iter()
+                .for_each(|line| note(line));
         }
         logs.events.end(self.trainer.frames())
-    }
-
-    /// The keys of the heads whose labels need not arrive.
-    fn rare_labels(&self) -> BTreeSet<String> {
-        let heads = self.trainer.agent().aux.specs();
-        heads.iter().filter(|head| head.rare).map(|head| heads.key(head)).collect()
     }
 
     fn open_logs(&self) -> Result<Logs> {
@@ -236,8 +234,8 @@ impl<A: Algorithm> Training<'_, A> {
 
     /// Each head costs a pass of its own, so between validations they take turns.
     fn heads_to_diagnose(&self, iteration: &Range<u64>) -> Range<usize> {
-        let heads = self.trainer.agent().aux.specs().len();
-        if self.config.validates_after(iteration) {
+        let heads = self.trainer.agent().aux.specs().all().len();
+        if self.config.validates_after(iteration) && heads <= MOST_DIAGNOSED {
             return 0..heads;
         }
         if !self.config.is_due(self.config.log_every, iteration) || heads == 0 {
@@ -269,6 +267,7 @@ impl<A: Algorithm> Training<'_, A> {
         let diagnosed = self.heads_to_diagnose(&iteration);
         let Report { metrics, episodes, collecting_seconds, learning_seconds, time } =
             self.trainer.advance(Iteration { progress, diagnosed, pool: self.pool, stop })?;
+        skills::observe(self.trainer.agent().aux.specs(), &metrics, &mut self.totals.skills);
         self.totals.collecting_seconds += collecting_seconds;
         self.totals.learning_seconds += learning_seconds;
         self.totals.spent += time;
@@ -355,6 +354,10 @@ impl<A: Algorithm> Training<'_, A> {
 
     fn checkpoint(&mut self) -> Result<(Checkpoint<A::State>, Weights)> {
         self.count_time();
+        // Class names only ever grow, so they may be newer than the checkpoint that is on disk.
+        if let Some(json) = self.env_set.layouts().to_json() {
+            self.directory.write(layouts::NAME, json.as_bytes())?;
+        }
         let state = self.trainer.state()?;
         let weights = self.trainer.weights();
         ensure!(weights.are_finite(), "the weights are no longer finite; the last good checkpoint is kept");
@@ -391,6 +394,8 @@ impl<A: Algorithm> Training<'_, A> {
             seconds: self.totals.seconds,
             fps: self.fps(),
             time: self.totals.time_by_part().map(|(part, seconds)| (part.into(), seconds)).collect(),
+            skills: self.totals.skills.clone(),
+            oracle: self.config.is_oracle(),
             directory: self.directory.path().into(),
         }
     }

@@ -6,7 +6,7 @@ use crate::fused::{Fused, Output};
 use crate::math::through_relu;
 use crate::matmul::{Packed, Precision, Start};
 use crate::simd::*;
-use crate::{Matrix, init, tape};
+use crate::{Matrix, tape};
 
 /// Takes the input, the weights and the bias.
 pub struct Affine {
@@ -14,39 +14,66 @@ pub struct Affine {
     pub precision: Precision,
     /// The precision of the input's gradient.
     pub backward_precision: Precision,
-    /// The columns of the output that send no gradient to the input.
-    pub detached: Vec<usize>,
+    /// For each column of the output, what its gradient is multiplied by on the way to the input. Empty for 1 in all.
+    pub gradient_scales: Vec<f32>,
+    /// The output, if it has been computed before.
+    pub known_output: Option<Matrix>,
 }
 
 impl Affine {
-    fn without_detached(&self, mut matrix: Matrix) -> Matrix {
-        if !self.detached.is_empty() {
-            let width = matrix.columns();
-            matrix
-                .values_mut()
-                .chunks_mut(width)
-                .for_each(|row| self.detached.iter().for_each(|&column| row[column] = 0.0));
+    pub fn new(relu: bool, precision: Precision) -> Self {
+        Self {
+            relu,
+            precision,
+            backward_precision: precision,
+            gradient_scales: Vec::new(),
+            known_output: None,
         }
-        matrix
+    }
+
+    fn scaled(&self, mut gradient: Matrix) -> Matrix {
+        if !self.gradient_scales.is_empty() {
+            scale_columns(gradient.values_mut(), &self.gradient_scales);
+        }
+        gradient
+    }
+}
+
+vectorized! {
+    /// A scale of 0 gives 0, even where the value is not finite.
+    fn scale_columns<simd>(values: &mut [f32], scales: &[f32]) {
+        for row in values.chunks_exact_mut(scales.len()) {
+            for_lanes!(simd, scales.len(), |at| {
+                let scale = at.load(scales);
+                at.store(row, scale.simd_eq(0.0).select(scale, at.load(row) * scale));
+            });
+        }
     }
 }
 
 impl Fused<3> for Affine {
     fn plain(&self, [input, weight, bias]: [Tensor<2>; 3]) -> Output<Tensor<2>> {
-        let product = if self.detached.is_empty() {
+        let product = if self.gradient_scales.is_empty() {
             input.matmul(weight)
         } else {
-            let attached =
-                self.without_detached(init::constant(1, bias.dims()[1], 1.0)).into_tensor(&bias.device());
-            input.clone().matmul(weight.clone()) * attached.clone()
-                + input.detach().matmul(weight) * (-attached + 1.0)
+            let scales =
+                Matrix::new(self.gradient_scales.clone(), 1, bias.dims()[1]).into_tensor(&bias.device());
+            // The second term is 0, and has the input's gradient.
+            input.clone().detach().matmul(weight.clone())
+                + (input.clone() - input.detach()).matmul(weight.detach()) * scales
         };
         if self.relu { activation::relu(product + bias) } else { product + bias }.into()
     }
 
     fn forward(&mut self, [input, weight, bias]: &[Matrix; 3]) -> Output<Matrix> {
-        let weight = Packed::weights(weight, false, self.precision);
-        weight.product(input.view(), Start::Bias(bias.values()), self.relu).into()
+        let compute = || {
+            Packed::weights(weight, false, self.precision).product(
+                input.view(),
+                Start::Bias(bias.values()),
+                self.relu,
+            )
+        };
+        self.known_output.take().unwrap_or_else(compute).into()
     }
 
     fn backward(
@@ -59,7 +86,7 @@ impl Fused<3> for Affine {
             mask_inactive(gradient.values_mut(), output.values());
         }
         let of_input = (!tape::is_constant(input)).then(|| {
-            let attached = self.without_detached(gradient.clone());
+            let attached = self.scaled(gradient.clone());
             Packed::weights(weight, true, self.backward_precision).product(
                 attached.view(),
                 Start::Zero,
@@ -90,10 +117,8 @@ fn the_layer_matches_its_definition() {
         let shapes = [[rows, inputs], [inputs, outputs], [1, outputs]];
         crate::fused::testing::assert_matches_plain(
             || Affine {
-                relu,
-                precision: Precision::F32,
-                backward_precision: Precision::F32,
-                detached: (2..outputs).step_by(5).collect(),
+                gradient_scales: (0..outputs).map(|column| (column % 3) as f32 / 2.0).collect(),
+                ..Affine::new(relu, Precision::F32)
             },
             shapes,
             3,

@@ -75,7 +75,6 @@ impl MixedReader {
             Spread(places).apply([encoder.forward(&texts)]).value
         });
         let images = self.images.iter().map(|image| image.forward(observations));
-        let mut parts: Vec<Tensor<2>> = numbers.into_iter().chain(images).chain(text).collect();
-        if parts.len() == 1 { parts.remove(0) } else { join_columns(parts) }
+        join_columns(numbers.into_iter().chain(images).chain(text).collect())
     }
 }

@@ -36,6 +36,11 @@ impl Gradients {
         Self { loss: loss.into_scalar(), parameters: visitor.inner.1 }
     }
 
+    /// For the parameter at this place among a module's [`parameters`].
+    pub fn get(&self, place: usize) -> Option<&Matrix> {
+        self.parameters.get(place)?.as_ref()
+    }
+
     /// The gradients of the sum of the shards' losses.
     pub fn sum(shards: Vec<Self>) -> Self {
         let add = |mut sum: Self, shard: Self| {

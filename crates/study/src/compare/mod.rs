@@ -7,6 +7,7 @@ mod finding;
 mod footing;
 mod record;
 mod settings;
+mod skills;
 pub(crate) mod statistics;
 mod words;
 
@@ -105,6 +106,8 @@ pub struct Scale {
 #[derive(Debug, Serialize)]
 pub struct ArmResult {
     pub name: String,
+    /// Whether its policy gets labels as inputs.
+    pub oracle: bool,
     /// How many are compared.
     pub runs: usize,
     /// `None` for the baseline, and where the runs cannot support one.
@@ -170,6 +173,7 @@ pub fn compare(paths: &[PathBuf], options: &CompareOptions) -> Result<Comparison
     let (names, mut groups) = arms::group(records, options, &mut notes)?;
     let settle = |(place, level)| Footing::settle(&mut groups, place, level, options, &mut notes);
     let footings: Vec<Footing> = names.into_iter().enumerate().map(settle).collect::<Result<_>>()?;
+    groups.iter().for_each(|group| skills::note_problems(group, &footings, &mut notes));
     let obstacles: Vec<Option<String>> =
         groups.iter().map(|group| obstacle(group, &groups[0], &footings)).collect();
     let scale = |(place, footing)| {
@@ -282,6 +286,7 @@ impl Scale {
 
 impl ArmResult {
     fn of(group: Group, footings: &[Footing], scales: &[Scale]) -> Self {
+        let oracle = group.runs.iter().flatten().any(|run| run.config.is_oracle());
         let levels = group.runs.into_iter().zip(footings);
         let seeds: Vec<RunResult> = levels
             .flat_map(|(runs, footing)| runs.into_iter().map(|run| RunResult::of(run, footing)))
@@ -292,6 +297,7 @@ impl ArmResult {
             .collect();
         Self {
             name: group.name,
+            oracle,
             runs: seeds.len(),
             verdict: None,
             no_verdict: None,
@@ -301,6 +307,12 @@ impl ArmResult {
             against_baseline: None,
             seeds,
         }
+    }
+
+    /// Its name, which says so if it is an oracle.
+    pub(crate) fn title(&self) -> String {
+        let mark = if self.oracle && !self.name.to_lowercase().contains("oracle") { " (oracle)" } else { "" };
+        format!("{}{mark}", self.name)
     }
 
     pub(crate) fn by_level(&self) -> impl Iterator<Item = &[RunResult]> {

@@ -94,8 +94,16 @@ pub fn sort_into_arms(records: &[Record]) -> (Vec<Arm>, Vec<usize>) {
 fn settings(record: &Record) -> Settings {
     // The inputs of a study's arm are the same for all its runs, wherever they were when each was trained.
     let config = record.config.with_inputs_of(record.arm.as_ref().map_or(&record.config, |arm| &arm.config));
-    let aux = canonical_heads(&config.aux, &built_in_labels(&config)).unwrap_or(config.aux.clone());
-    let table = Config { aux, ..config }.to_table();
+    let declared = built_in_labels(&config);
+    let canonical = |text: &String| canonical_heads(text, &declared).unwrap_or(text.clone());
+    let inputs = |text: &Option<String>| text.as_ref().map(canonical).filter(|text| !text.is_empty());
+    let table = Config {
+        aux: canonical(&config.aux),
+        privileged_critic: inputs(&config.privileged_critic),
+        oracle: inputs(&config.oracle),
+        ..config
+    }
+    .to_table();
     let keys = Config::deciding_keys().filter(|key| !NOT_OF_THE_ARM.contains(key));
     keys.map(|key| (key, Config::text_in(&table, key))).collect()
 }

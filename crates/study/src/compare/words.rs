@@ -151,7 +151,7 @@ impl Comparison {
                 .median_frames
                 .map_or(String::new(), |frames| format!(", median {}", frames_text(frames)));
             vec![
-                arm.name.clone(),
+                arm.title(),
                 runs.len().to_string(),
                 with_interval(figures.final_success, style.last),
                 with_interval(figures.auc, style.area),
@@ -168,7 +168,7 @@ impl Comparison {
         let rows = self.arms.iter().filter_map(|arm| {
             let contrast = arm.against_baseline.as_ref()?;
             Some(vec![
-                arm.name.clone(),
+                arm.title(),
                 with_interval(contrast.final_success_difference, style.last_gain),
                 with_interval(contrast.auc_difference, style.area_gain),
                 with_interval(contrast.frames_ratio, RATIO),
@@ -185,7 +185,7 @@ impl Comparison {
             Some("P(improvement)"),
             Some("p (Holm)"),
         ];
-        Table::of(format!("Differences in means, against {}", self.arms[0].name), &header, rows)
+        Table::of(format!("Differences in means, against {}", self.arms[0].title()), &header, rows)
     }
 
     pub(crate) fn seed_tables(&self) -> impl Iterator<Item = Table> {
@@ -202,7 +202,7 @@ impl Comparison {
                 } else {
                     format!("{} ({})", run.seed, run.state)
                 };
-                vec![arm.name.clone(), seed, (style.last)(run.final_success), (style.area)(run.auc), frames]
+                vec![arm.title(), seed, (style.last)(run.final_success), (style.area)(run.auc), frames]
             });
             let solved_name = scale.solved_name();
             let header =
@@ -229,11 +229,11 @@ impl Comparison {
     }
 
     pub(super) fn conclude(&self, is_partial: bool) -> Vec<String> {
-        let baseline = &self.arms[0].name;
+        let baseline = self.arms[0].title();
         let alone = (self.arms.len() == 1).then(|| format!("No verdict: {baseline} is the only arm."));
         let caveat = if is_partial { " Some runs were left out; see the notes." } else { "" };
         let sentence = |arm: &ArmResult| match &arm.no_verdict {
-            Some(reason) => Some(format!("No verdict on {}: {reason}.", arm.name)),
+            Some(reason) => Some(format!("No verdict on {}: {reason}.", arm.title())),
             None => Some(self.verdict_sentence(arm)? + caveat),
         };
         self.arms.iter().filter_map(sentence).chain(alone).collect()
@@ -243,8 +243,8 @@ impl Comparison {
     fn verdict_sentence(&self, arm: &ArmResult) -> Option<String> {
         let contrast = arm.against_baseline.as_ref()?;
         let style = self.style();
-        let name = &arm.name;
-        let baseline = &self.arms[0].name;
+        let name = arm.title();
+        let baseline = self.arms[0].title();
         let opening = match arm.verdict? {
             Verdict::Helps => format!("{name} helps, against {baseline}"),
             Verdict::Hurts => format!("{name} hurts, against {baseline}"),

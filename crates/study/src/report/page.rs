@@ -52,7 +52,7 @@ pub fn html(comparison: &Comparison, charts: &[Chart], figures: &[(&Chart, Strin
                 @if !heads.is_empty() {
                     h2 { "Heads" }
                     @for part in &heads { (table(part)) }
-                    p { small { "Bands span the middle half of the seeds. Gradients are those on the shared layers, beside PPO's." } }
+                    p { small { "Bands span the middle half of the seeds. Skill runs from 0 for the label's prior to 1 for no error. Gradients are those on the shared layers, beside the algorithm's." } }
                     (drawn(true))
                 }
                 h2 { "Runs" }
@@ -115,6 +115,6 @@ fn settings_table(comparison: &Comparison) -> Table {
     let rows = comparison
         .arms
         .iter()
-        .map(|arm| [&arm.name].into_iter().chain(arm.settings.values()).cloned().collect());
+        .map(|arm| [arm.title()].into_iter().chain(arm.settings.values().cloned()).collect());
     Table { title: "Settings in which the arms differ".into(), header, rows: rows.collect() }
 }

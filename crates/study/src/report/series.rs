@@ -39,9 +39,9 @@ impl Chart {
 
     pub fn is_drawn(&self) -> bool {
         [SUCCESS, RETURN].contains(&self.tag.as_str())
-            || self
-                .head()
-                .is_some_and(|(_, figure)| ["accuracy", "l2", "grad_share", "grad_cosine"].contains(&figure))
+            || self.head().is_some_and(|(_, figure)| {
+                ["skill", "accuracy", "l2", "grad_share", "grad_cosine"].contains(&figure)
+            })
     }
 
     pub fn file_name(&self) -> String {
@@ -74,7 +74,7 @@ pub fn charts(comparison: &Comparison) -> Vec<Chart> {
                     .collect();
                 let points = if is_score { success } else { smoothed };
                 (!curves.is_empty()).then(|| Line {
-                    arm: arm.name.clone(),
+                    arm: arm.title(),
                     place,
                     runs: curves.len(),
                     points: points(&curves, level.frames),

@@ -49,7 +49,7 @@ fn arms(comparison: &Comparison) -> Vec<Vec<String>> {
         let figures = &arm.overall;
         let contrast = arm.against_baseline.as_ref();
         let verdict = arm.verdict.map_or(String::new(), |verdict| format!("{verdict:?}").to_lowercase());
-        let mut row = vec![text(&arm.name), arm.runs.to_string(), verdict];
+        let mut row = vec![text(&arm.title()), arm.runs.to_string(), verdict];
         row.extend(
             [figures.final_success, figures.auc].into_iter().flat_map(|estimate| interval(Some(estimate))),
         );
@@ -77,7 +77,7 @@ fn runs(comparison: &Comparison) -> Vec<Vec<String>> {
         arm.seeds.iter().map(|run| {
             let [success, auc, frames] = [run.final_success, run.auc, run.frames].map(Some).map(number);
             vec![
-                text(&arm.name),
+                text(&arm.title()),
                 text(&run.level),
                 run.seed.to_string(),
                 run.state.into(),
