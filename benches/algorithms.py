@@ -17,7 +17,7 @@ from command import AUXRL, CORES, ROOT, auxrl, build, measure, spread, table, tr
 
 SEEDS = range(1, 6)
 ROUNDS = 3
-HEADS = "expert_action,steps_to_go,target_cell"
+HEADS = "expert_action=1,steps_to_go=1,target_cell=1"
 RECORD = "demos --env BabyAI-GoToLocal-v0 --episodes"
 # The ways to run PyTorch. Imitation's minibatches each have another shape, so it is not compiled.
 VARIANTS = ["", "--bf16", "--compile", "--compile --bf16"]
@@ -37,7 +37,7 @@ def speed(folder: Path) -> None:
     demos = folder / "speed.npz"
     auxrl(*RECORD.split(), "25000", "--out", str(demos))
     imitate = f"--demos {demos} --aux {HEADS} --epochs 3 --mission bag --object-gain 1 --last-action false"
-    replay = "--algo rdpg --env PendulumNoVelocity-v1 --aux velocity --warmup 0"
+    replay = "--algo rdpg --env PendulumNoVelocity-v1 --aux velocity=1 --warmup 0"
     rows = {}
     for name, flags, frames in [("", "", 20_000), (", width 300", "--width 300", 2400)]:
         variants = [f"--frames {frames // 4} {flags} {variant}" for variant in VARIANTS]

@@ -14,7 +14,7 @@ from command import CORES, auxrl, build, table
 SEEDS = range(1, 6)
 ARMS = {
     "GoToLocal": "--env BabyAI-GoToLocal-v0 --target-success 0.99",
-    "PutNextLocal, three heads": "--env BabyAI-PutNextLocal-v0 --aux expert_action,steps_to_go,target_cell "
+    "PutNextLocal, three heads": "--env BabyAI-PutNextLocal-v0 --aux expert_action=1,steps_to_go=1,target_cell=1 "
     "--target-success 0.99",
     "PutNextLocal, no heads": "--env BabyAI-PutNextLocal-v0 --target-success 0.99",
     "DoorKey-8x8": "--env MiniGrid-DoorKey-8x8-v0 --target-success 0.99",

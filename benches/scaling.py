@@ -16,7 +16,7 @@ from pathlib import Path
 from command import AUXRL, auxrl, build, measure, spread, table, use_two_cores
 
 SEEDS = range(1, 6)
-LEVEL = "--env BabyAI-GoToLocal-v0 --aux expert_action,steps_to_go,target_cell"
+LEVEL = "--env BabyAI-GoToLocal-v0 --aux expert_action=1,steps_to_go=1,target_cell=1"
 TIMED = f"{LEVEL} --eval-every 1G --eval-episodes 1"
 # Every rank stays on this machine, and they talk through its memory.
 MPIRUN = "mpirun --allow-run-as-root --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include 127.0.0.0/8 -n 2"

@@ -32,6 +32,7 @@ pub(crate) struct HeadRows {
     pub labels: Vec<f32>,
     pub present: Vec<bool>,
     /// Set where every element is known to be present.
+    #[serde(default)]
     pub complete: bool,
     /// Empty where none were recorded.
     pub predictions: Vec<f32>,

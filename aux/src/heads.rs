@@ -1,8 +1,9 @@
 //! The heads' layers.
 
+use auxrl_core::seeds::Stream;
 use auxrl_core::{Layout, Moments, seeds};
 use auxrl_nn::fused::{Fused, NextRows, join_columns};
-use auxrl_nn::{JoinedLayers, Linear, Matrix, Precision, RunningMoments};
+use auxrl_nn::{JoinedLayers, Linear, Matrix, Precision, RunningMoments, init};
 use burn::module::{
     Content, Devices, Module, ModuleDisplay, ModuleDisplayDefault, ModuleMapper, ModuleVisitor,
 };
@@ -209,14 +210,23 @@ fn targets_in_shard(
     targets
 }
 
+/// A label-free task's first layer.
+fn hidden_layer(task: &LabelFree, features: usize, stream: &mut Stream) -> Linear {
+    if task.objective == Objective::InverseAction {
+        return Linear::new(2 * features, features, 1.4, stream);
+    }
+    let inputs = features + task.action_inputs;
+    let mut weights = init::orthogonal(inputs, features, 1.4, stream);
+    // The action is a few inputs among many, and must count about as much as all the features.
+    let gain = (features as f32).sqrt() / 2.0;
+    weights.values_mut()[features * features..].iter_mut().for_each(|weight| *weight *= gain);
+    Linear { weight: init::parameter(weights), ..Linear::zeros(inputs, features) }
+}
+
 impl Head {
     fn new(spec: &HeadSpec, features: usize, seed: u64) -> Self {
         let stream = &mut seeds::stream(seed, &format!("head {}", spec.target_name()), &[]);
-        let hidden = spec.label_free.as_ref().map(|task| {
-            let further =
-                if task.objective == Objective::InverseAction { features } else { task.action_inputs };
-            Linear::new(features + further, features, 1.4, stream)
-        });
+        let hidden = spec.label_free.as_ref().map(|task| hidden_layer(task, features, stream));
         let linear = if spec.weight.auto {
             Linear::zeros(features, spec.outputs())
         } else {

@@ -64,7 +64,7 @@ const BACKDROPS: [u8; 256] = {
     table[11] = 1;
     table
 };
-const HEADS: &str = "flag:binary=0.5,kind:multiclass4,share:continuous01=2,place:continuous2=0.3";
+const HEADS: &str = "flag:binary=0.5,kind:multiclass4=1,share:continuous01=2,place:continuous2=0.3";
 
 type Arrays = BTreeMap<String, Vec<f32>>;
 
@@ -167,8 +167,15 @@ fn an_update_matches_pytorch_with_every_core() {
         let loss = objective(Arc::new(ppo_loss), CONFIG.coefficients(0.5, moments.deviation() as f32), false);
         let mut optimizer = AgentOptimizer::new(&agent, CONFIG.optimizer, CONFIG.shards);
         optimizer.schedule(&mut agent, 0.5).unwrap();
-        update(&mut agent, &mut optimizer, &rollout, case.minibatches.clone(), &loss).unwrap();
-        let optimized = optimizer.take_metrics();
+        update(
+            &mut agent,
+            &mut optimizer,
+            &rollout,
+            case.minibatches.chunks(CONFIG.settings.minibatches),
+            &loss,
+        )
+        .unwrap();
+        let optimized = optimizer.take_metrics(&agent);
         let mut metrics = optimized.losses.finish("ppo");
         metrics.extend(optimized.grad_norms.metrics("ppo"));
 

@@ -38,7 +38,9 @@ def checked(functions: Functions | None) -> Functions:
     if functions is None:
         return {}
     if not isinstance(functions, Mapping) or not all(map(callable, functions.values())):
-        raise Error("`labels` takes a function of the environment for each name, such as {'x': lambda env: env.unwrapped.x}")
+        raise Error(
+            "`labels` takes a function of the environment for each name, such as {'x': lambda env: env.unwrapped.x}"
+        )
     return dict(functions)
 
 
@@ -67,12 +69,19 @@ def _declared(key: str, declaration: spaces.Space | str) -> Iterator[str]:
     elif isinstance(declaration, spaces.Space):
         yield from (f"{path}:{kind}{marks}" for path, kind in _kinds(name.strip(), declaration))
     else:
-        raise Error(f"`{key}` is declared as {declaration!r}; give a Gymnasium space, or a list such as ['{name}:binary=0.5']")
+        raise Error(
+            f"`{key}` is declared as {declaration!r}; give a Gymnasium space, or a list such as ['{name}:binary=0.5']"
+        )
 
 
 def _kinds(path: str, space: spaces.Space) -> Iterator[tuple[str, str]]:
     """The dotted key and the kind of each part. A tuple of equal parts is one array."""
-    if isinstance(space, spaces.Tuple) and len(space) > 1 and space[0].shape is not None and all(part == space[0] for part in space):
+    if (
+        isinstance(space, spaces.Tuple)
+        and len(space) > 1
+        and space[0].shape is not None
+        and all(part == space[0] for part in space)
+    ):
         yield path, _kind(path, space[0], (len(space), *space[0].shape))
     elif isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
@@ -90,4 +99,7 @@ def _kind(path: str, space: spaces.Space, shape: tuple[int, ...]) -> str:
         return f"multiclass{end}{axes}" if first == 0 else f"multiclass({'|'.join(map(str, range(first, end)))}){axes}"
     if isinstance(space, spaces.MultiBinary | spaces.Box):
         return f"binary{axes}" if isinstance(space, spaces.MultiBinary) or space.dtype == bool else f"continuous{axes}"
-    raise Error(f"`{path}` is a {type(space).__name__} space; a label is a Box, Discrete, MultiBinary, MultiDiscrete, Dict or Tuple")
+    raise Error(
+        f"`{path}` is a {type(space).__name__} space; a label is a Box, Discrete, MultiBinary, MultiDiscrete, Dict or "
+        "Tuple"
+    )

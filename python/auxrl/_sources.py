@@ -116,7 +116,9 @@ def with_labels(found: Found | str, labels: _labels.Functions | None) -> Found |
     if not functions:
         return found
     if isinstance(found, str):
-        raise Error(f"`labels` are functions of a Python environment, and {found} is built in; write gym:{found} for Python's")
+        raise Error(
+            f"`labels` are functions of a Python environment, and {found} is built in; write gym:{found} for Python's"
+        )
     return replace(found, labels=functions)
 
 

@@ -34,8 +34,8 @@ class SupervisedLossUpdater(nn.Module):
     def loss(self, features: Tensor, batch: _native.LabelBatch, rows: Any = None, *, progress: float = 0.0) -> Tensor:
         """The sum of each head's coefficient times its mean loss, where `features` are those of `rows` of the batch.
 
-        Automatic weights scale its gradient into `features`, by that of the other losses on the same tensor. `progress`,
-        from 0 to 1, is where the weights' schedules stand.
+        Automatic weights scale its gradient into `features`, by that of the other losses on the same tensor.
+        `progress`, from 0 to 1, is where the weights' schedules stand.
         """
         if batch is not self._latest:
             self._adapt(batch)

@@ -11,7 +11,7 @@ from auxrl.torch import SupervisedLossUpdater
 from torch.nn import functional
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-AUX = "a:binary=0.5,b:multiclass3=2..0,c:continuous01@detached,d:continuous2"
+AUX = "a:binary=0.5,b:multiclass3=2..0,c:continuous01@detached=1,d:continuous2=1"
 
 
 def test_the_loss_its_gradients_and_the_metrics_are_pytorchs():
@@ -51,8 +51,57 @@ def test_mistakes_are_named():
         SupervisedLossUpdater("a:binary", 5).loss(torch.zeros(3, 5), batch)
     with pytest.raises(auxrl.Error, match="other heads"):
         SupervisedLossUpdater("b:binary", 5).loss(torch.zeros(2, 5), batch)
-    with pytest.raises(auxrl.Error, match="`auto` weight"):
-        SupervisedLossUpdater("a:binary=auto", 5)
+
+
+def test_the_losses_of_arrays_and_angles_are_pytorchs():
+    torch.manual_seed(0)
+    aux = "flags:binary=1,cards:multiclass3=2,turns:angle=0.5"
+    flags = torch.rand(6, 2, 2).round().masked_fill(torch.rand(6, 2, 2) < 0.3, torch.nan)
+    cards = torch.randint(3, (6, 4))
+    turns = 6 * torch.rand(6, 2)
+    collector = auxrl.ExtraInfoCollector(aux, 1, 6)
+    collector.record(0, {"flags": flags.numpy(), "cards": cards.numpy(), "turns": turns.numpy()})
+    batch = collector.finish()
+    assert batch.labels("flags").shape == (6, 2, 2)
+    updater = SupervisedLossUpdater(aux, 5)
+    parameters = list(updater.parameters())
+    features = torch.randn(6, 5, requires_grad=True)
+    got = updater.loss(features, batch)
+
+    outputs = [head(features) for head in updater.heads]
+    present = ~flags.isnan().flatten(1)
+    circle = torch.stack([turns.cos(), turns.sin()], -1).flatten(1)
+    want = (
+        functional.binary_cross_entropy_with_logits(outputs[0][present], flags.flatten(1)[present])
+        + 2 * functional.cross_entropy(outputs[1].reshape(-1, 3), cards.flatten())
+        + 0.5 * functional.mse_loss(outputs[2], (circle - circle.mean(0)) / circle.std(0, correction=0))
+    )
+    torch.testing.assert_close(got, want)
+    inputs = [features, *parameters]
+    torch.testing.assert_close(torch.autograd.grad(got, inputs), torch.autograd.grad(want, inputs))
+    loaded = SupervisedLossUpdater(aux, 5)
+    loaded.load_state_dict(updater.state_dict())
+    assert torch.equal(loaded(features), updater(features))
+    assert torch.equal(copy.deepcopy(updater)(features), updater(features))
+
+
+def test_automatic_weights_keep_useless_labels_out_of_the_features():
+    torch.manual_seed(0)
+    aux = "hard:binary,noise:binary,constant:binary"
+    updater = SupervisedLossUpdater(aux, 3)
+    optimizer = torch.optim.Adam(updater.parameters(), 0.03)
+    for _ in range(30):
+        features = torch.randn(512, 3, requires_grad=True)
+        collector = auxrl.ExtraInfoCollector(aux, 1, 512)
+        hard = features[:, 0].detach() + 2 * torch.randn(512) > 0
+        collector.record(0, {"hard": hard.numpy(), "noise": torch.rand(512).round().numpy(), "constant": [0] * 512})
+        optimizer.zero_grad()
+        (features[:, 2].square().mean() + updater.loss(features, collector.finish())).backward()
+        optimizer.step()
+    metrics = updater.take_metrics()
+    assert metrics["aux/hard/skill"] > 0.05 > metrics["aux/noise/skill"] and "aux/constant/skill" not in metrics
+    assert features.grad[:, 0].norm() > 3 * features.grad[:, 1].norm()
+    assert updater(features)[:, 2].sigmoid().max() < 1e-3
 
 
 def test_the_package_does_not_import_pytorch():

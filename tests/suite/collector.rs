@@ -82,7 +82,7 @@ fn a_bad_label_names_its_head_environment_and_step() {
         ("multiclass3", 1.5.into(), "a whole number"),
         ("continuous01", 1.01.into(), "from 0 to 1"),
         ("continuous", f32::NAN.into(), "is NaN"),
-        ("continuous2", vec![1.0, f32::INFINITY].into(), "is inf"),
+        ("continuous2", vec![1.0, f32::INFINITY].into(), "holds inf"),
         ("continuous2", vec![1.0; 3].into(), "has 3 numbers"),
         ("binary", "yes".into(), "is text"),
     ];

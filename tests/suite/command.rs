@@ -15,7 +15,15 @@ fn a_run_directory_holds_what_is_promised() {
     let events = "events.out.tfevents.0000000000.auxrl";
     assert_eq!(
         files,
-        ["checkpoint.bin", "config.toml", events, "log.csv", "summary.json", "weights.safetensors"]
+        [
+            "checkpoint.bin",
+            "config.toml",
+            events,
+            "log.csv",
+            "normalizers.safetensors",
+            "summary.json",
+            "weights.safetensors"
+        ]
     );
 
     let summary = sandbox.summary("run");
@@ -95,8 +103,11 @@ fn init_keeps_the_policy_and_old_heads_and_adds_new_ones() {
     let sandbox = Sandbox::new();
     sandbox.train("--core gru --aux see_obj,seen_state --frames 2k --out first");
     sandbox.run("train --init first --aux see_obj,expert_action --lr 0 --frames 1 --eval-episodes 5 --seed 9 --out second");
-    let shared =
-        |run| sandbox.weights(run, |name| !name.contains("seen_state") && !name.contains("expert_action"));
+    let shared = |run| {
+        sandbox.weights(run, |name| {
+            ["seen_state", "expert_action", "statistics"].iter().all(|part| !name.contains(part))
+        })
+    };
     assert!(shared("second") == shared("first"));
     assert!(sandbox.log("second").contains_key("aux/expert_action/accuracy"));
     for (key, value) in [("width", "32"), ("core", "none"), ("core", "mingru"), ("mission", "bag")] {

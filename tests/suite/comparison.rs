@@ -33,7 +33,7 @@ fn two_arms() -> Sandbox {
         let top = if seed <= 3 { 1.0 } else { 0.9 };
         run(&sandbox, &format!("runs/plain{seed}"), |config| config.seed = seed, &[0.0, low, low, 2.0 * low]);
         let head = |config: &mut Config| {
-            (config.seed, config.aux) = (seed, if seed == 2 { " x = 1.0" } else { "x" }.into())
+            (config.seed, config.aux) = (seed, if seed == 2 { " x = Auto" } else { "x" }.into())
         };
         run(&sandbox, &format!("runs/head{seed}"), head, &[0.5, 0.5, top, top]);
     }

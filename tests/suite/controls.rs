@@ -77,20 +77,6 @@ fn a_weight_follows_its_schedule_and_then_trains_nothing() {
 }
 
 #[test]
-fn auto_holds_a_heads_gradient_near_its_share() {
-    let sandbox = Sandbox::new();
-    sandbox.train("--frames 400k --log-every 2000 --aux expert_action=auto:0.2,steps_to_go=auto:3 --out run");
-    let log = sandbox.log("run");
-    for (head, share) in [("expert_action", 0.2), ("steps_to_go", 3.0)] {
-        let mut shares: Vec<f32> =
-            log[&format!("aux/{head}/grad_share")].iter().map(|point| point.1).collect();
-        shares.sort_by(f32::total_cmp);
-        let median = shares[shares.len() / 2];
-        assert!(share / 1.6 < median && median < share * 1.6, "{head}: {median}");
-    }
-}
-
-#[test]
 fn diagnostics_come_with_log_entries_and_change_nothing() {
     let sandbox = Sandbox::new();
     let flags =
@@ -118,7 +104,6 @@ fn mistaken_controls_and_weights_are_named() {
     for (heads, cause) in [
         ("see_obj@detach", "@detached"),
         ("see_obj@shuffled@shuffled", "cannot read the head"),
-        ("see_obj@detached=auto", "is detached"),
         ("see_obj=1..-1", "a schedule such as"),
         ("see_obj@shuffled,see_obj@SHUFFLED=2", "given twice"),
     ] {

@@ -67,7 +67,7 @@ fn a_bad_config_file_is_named() {
         ("lr = [1, 2]", "takes one value"),
         ("frames = 2M", "line 1"),
         ("gae-lambda = 1\ngae_lambda = 0.5", "given twice"),
-        ("format = 2", "format 2"),
+        ("format = 3", "format 3"),
         (&"#".repeat(2 << 20), "larger than 1 MiB"),
     ];
     for (text, cause) in cases {

@@ -106,7 +106,11 @@ fn each_kind_has_its_own_metrics() {
         ("c/r2", 1.0 - 1.0 / 1.25),
     ];
     want.iter().for_each(|(tag, want)| assert_near(metrics[&format!("aux/{tag}")], *want, tag));
-    assert_eq!(metrics.len(), want.len() + 3 + 4, "the rest are three losses and four totals");
+    assert_eq!(
+        metrics.len(),
+        want.len() + 3 * 3 + 4,
+        "the rest are each head's loss, skill and coefficient, and four totals"
+    );
 }
 
 #[test]
@@ -140,4 +144,46 @@ fn a_continuous_head_learns_in_standard_units_and_reports_in_the_labels() {
     assert_near(updater.loss(&predict(&heads), &batch).into_scalar(), 1.0, "loss");
     let metrics = updater.take_metrics();
     assert_eq!((metrics["aux/x/l2"], metrics["aux/x/r2"]), (10_000.0, 0.0));
+}
+
+#[test]
+fn skill_is_the_share_of_the_priors_loss_that_a_head_saves() {
+    let outputs = [[3.0_f32.ln(), 1.0], [-(3.0_f32.ln()), 2.0]].map(Vec::from);
+    let labels = [[1, 0], [0, 4]].map(|labels| labels.map(Value::from).into());
+    let (_, _, metrics) = evaluate("b:binary,c:continuous", &outputs, &labels);
+    assert_near(metrics["aux/b/skill"], 1.0 - 0.75_f64.ln() / 0.5_f64.ln(), "a flag's skill");
+    assert_near(metrics["aux/c/skill"], 1.0 - 2.5 / 4.0, "a number's skill");
+}
+
+#[test]
+fn a_collectors_user_gets_automatic_weights() {
+    use auxrl::burn::module::Module;
+    use auxrl::nn::{Adam, Gradients, Pace};
+
+    // The first feature is a faint sign of `hard`. The main loss pulls on the second.
+    let specs: HeadSpecs = "hard:binary,constant:binary".parse().unwrap();
+    let hard = |row: usize| row.is_multiple_of(2);
+    let features: Vec<Vec<f32>> = (0..64).map(|row| vec![if hard(row) { 0.1 } else { -0.1 }, 1.0]).collect();
+    let labels = [(0..64).map(|row| hard(row).into()).collect(), vec![0.into(); 64]];
+    let mut heads = Heads::new(&specs, 2, 0).valid();
+    let mut updater = SupervisedLossUpdater::new(&specs);
+    let mut adam = Adam::new(1e-8);
+    let mut sizes = Vec::new();
+    for _ in 0..20 {
+        let batch = batch(&specs, &labels, &heads.forward(tensor(&features)));
+        heads.adapt(&batch);
+        let leaf = tensor(&features).require_grad();
+        let loss = updater.loss(&heads.forward(leaf.clone()), &batch)
+            + updater.watch(leaf.clone()).narrow(1, 1, 1).mean();
+        sizes.push(Matrix::of(leaf.grad(&loss.backward()).unwrap()).values()[0].abs());
+        let gradients =
+            Gradients::of(&heads, |heads| updater.loss(&heads.forward(tensor(&features)), &batch));
+        adam.step(&mut heads, vec![gradients], |_| Pace::plain(0.1), f32::MAX).unwrap();
+    }
+    let metrics = updater.take_metrics();
+    assert!(sizes[0] == 0.0 && sizes[19] > 0.0, "{sizes:?}");
+    assert!(
+        metrics["aux/hard/coefficient"] > 0.3 && !metrics.contains_key("aux/constant/skill"),
+        "{metrics:?}"
+    );
 }

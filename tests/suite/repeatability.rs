@@ -129,7 +129,7 @@ fn stored_runs_of_the_other_trainers_still_go_on() {
 #[test]
 fn a_run_stored_in_format_1_still_opens_whole() {
     let sandbox = with_stored("run-format-1");
-    sandbox.run("train --init run --aux see_obj --lr 0 --frames 1 --eval-episodes 1 --out copy");
+    sandbox.run("train --init run --aux see_obj=1 --lr 0 --frames 1 --eval-episodes 1 --out copy");
     let kept = |run| sandbox.weights(run, |name| !name.starts_with("aux.explored."));
     assert!(kept("copy") == kept("run"));
     sandbox.run("eval run --episodes 5");

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use auxrl_aux::HeadSpec;
 use auxrl_core::{EnvSpec, Observations};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
@@ -58,7 +58,8 @@ pub fn check(config: &Config, spec: &EnvSpec, signals: &Signals, lengths: &[u32]
 pub fn fitting(needed: f64, advice: &str) -> Result<usize> {
     let system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
-    );
+    )
+    .context("cannot read the size of the memory")?;
     let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let limit = cgroup_limit(Path::new("/sys/fs/cgroup"), &membership);
     let memory = system.total_memory().min(limit.unwrap_or(u64::MAX)) as f64;
