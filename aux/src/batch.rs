@@ -226,9 +226,18 @@ impl HeadRows {
         (0..rows).step_by((rows * spec.outputs() / SAMPLED_OUTPUTS) | 1)
     }
 
-    /// For each of the head's outputs. They are the label's metrics, from outputs of any value.
+    /// For each of the head's outputs.
     pub fn moments(&self, spec: &HeadSpec) -> Vec<Moments> {
         let sample = self.select(spec, &Vec::from_iter(Self::sampled(self.present.len(), spec)));
+        if spec.is_standardized() {
+            // These labels can be of any size, so they need 64 bits.
+            let targets = sample.targets(spec);
+            let column = |output: usize| {
+                targets.iter().skip(output).step_by(spec.outputs()).copied().filter(|target| !target.is_nan())
+            };
+            return (0..spec.outputs()).map(|output| Moments::of(column(output))).collect();
+        }
+        // The others' moments are among their metrics, whatever the outputs.
         let mut gradient = vec![0.0; sample.present.len() * spec.outputs()];
         let units = vec![spec.units(Moments::default()); spec.outputs()];
         let metrics = HeadLoss { spec, outputs: &gradient.clone(), units: &units, rows: &sample }

@@ -79,9 +79,14 @@ fn add_class(element: Element, counts: &mut [f32], metrics: &mut HeadMetrics) ->
 
 fn add_number(element: Element, link: Link, metrics: &mut HeadMetrics) -> Sums {
     let origin = element.labels.iter().copied().find(|label| !label.is_nan()).unwrap_or(0.0);
-    let scale = if let Link::Standardized { scale, .. } = link { f64::from(scale) } else { 1.0 };
+    let scale = f64::from(link.scale());
     let sums = continuous(element, link, origin);
-    let labels = Moments::of_sums(sums.count.into(), origin.into(), sums.labels.into(), sums.squares.into());
+    let labels = Moments::of_sums(
+        sums.count.into(),
+        origin.into(),
+        scale * f64::from(sums.labels),
+        scale * scale * f64::from(sums.squares),
+    );
     metrics.squared_error += f64::from(sums.loss) * scale * scale;
     metrics.outputs.push(OutputMetrics { labels, scale, ..OutputMetrics::default() });
     sums

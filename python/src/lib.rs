@@ -15,9 +15,6 @@ mod values;
 
 use pyo3::pymodule;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 #[pymodule]
 mod _native {
     use pyo3::prelude::*;

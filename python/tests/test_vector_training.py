@@ -11,7 +11,7 @@ import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from toys import SMALL, Counter, curves
 
-AUX = "step:multiclass4,step:continuous@next"
+AUX = "step:multiclass4=1,step:continuous@next=1"
 # Nothing is learnt, so that each frame's losses are the same in whichever rollout it falls.
 STILL = dict(width=16, lr=0, minibatches=1, eval_episodes=3, frames=1, normalize_rewards=False, last_action=False)
 EPISODES = 6

@@ -115,10 +115,18 @@ pub enum Link {
     },
 }
 
+impl Link {
+    pub fn scale(self) -> f32 {
+        if let Self::Standardized { scale, .. } = self { scale } else { 1.0 }
+    }
+}
+
 vectorized! {
-    /// The squared error. The labels' sums are measured from `origin`, so that a large mean does not round their variance away.
+    /// The squared error. The labels' sums are measured from `origin` and in units of the scale, so that they neither
+    /// overflow nor round their variance away.
     pub fn continuous<simd>(element: Element, link: Link, origin: f32) -> Sums {
         let [mut count, mut loss, mut labels, mut squares] = [splat(simd, 0.0); 4];
+        let unit = link.scale().recip();
         for_lanes!(simd, element.labels.len(), |at| {
             let [label, present] = load_labels(at, element.labels);
             let output = at.load(element.outputs);
@@ -130,7 +138,7 @@ vectorized! {
                 Link::Standardized { offset, scale } => (output - (label - offset) * scale.recip(), present),
             };
             let error = masked(simd, present, error);
-            let distance = (label - origin) * present;
+            let distance = masked(simd, present, (label - origin) * unit);
             at.store(element.gradient, masked(simd, present, error * slope * (2.0 * element.weight)));
             count += present;
             loss += error * error;
