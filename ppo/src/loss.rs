@@ -60,6 +60,17 @@ pub fn ppo_loss(input: &LossInput) -> Loss {
     Loss::new(loss, metrics)
 }
 
+/// Beside a privileged critic, the ordinary `values` are still learnt. The features owe much to that loss, and would otherwise lose it.
+pub fn unprivileged_value_loss(input: &LossInput, values: Tensor<2>) -> Loss {
+    let mut metrics = Means::default();
+    let loss = input.batch.mean([values], |row, [value]| {
+        let value_loss = (value - input.batch.frames[row].value_target).square();
+        metrics.add("unprivileged_value_loss", value_loss.value);
+        input.coefficients.value * value_loss
+    });
+    Loss::new(loss, metrics)
+}
+
 /// The policy's cross-entropy with the expert's action, on the frames that have one.
 pub fn imitation_loss(input: &LossInput) -> Loss {
     let LossInput { batch, policy_outputs, distribution, coefficients, .. } = input;

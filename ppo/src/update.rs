@@ -4,7 +4,7 @@ use std::slice::Chunks;
 
 use auxrl_train::{Agent, AgentOptimizer, Batch, Forward, LossFn, TrainError};
 
-use crate::loss::{Coefficients, LossInput, PpoLoss, imitation_loss};
+use crate::loss::{Coefficients, LossInput, PpoLoss, imitation_loss, unprivileged_value_loss};
 use crate::{Frame, Rollout};
 
 /// Takes a step on each minibatch of each of the `epochs`. A minibatch lists environments.
@@ -42,6 +42,13 @@ pub fn objective(loss: PpoLoss, coefficients: Coefficients, imitates: bool) -> i
             distribution,
             coefficients,
         };
-        if imitates { loss(&input).plus(imitation_loss(&input)) } else { loss(&input) }
+        let mut total = loss(&input);
+        if imitates {
+            total = total.plus(imitation_loss(&input));
+        }
+        if agent.privileged_critic.is_some() {
+            total = total.plus(unprivileged_value_loss(&input, agent.unprivileged_values(forward)));
+        }
+        total
     }
 }

@@ -173,3 +173,13 @@ fn mistaken_inputs_are_named() {
         sandbox.refuses(&format!("train {SMALL} {flags}"), cause);
     }
 }
+
+#[test]
+fn an_oracles_label_is_not_drowned_by_a_large_observation() {
+    let sandbox = Sandbox::new();
+    sandbox.run(
+        "train --env BabyAI-GoToLocal-v0 --frames 60k --eval-episodes 200 --oracle expert_action --out run",
+    );
+    // The label is the answer. Without it, about half of the episodes are solved by then.
+    assert!(sandbox.summary("run")["success"].as_f64().unwrap() > 0.9);
+}

@@ -103,9 +103,15 @@ impl Encoder {
 
     /// Gives a row for each distinct input, and the row of each frame. `more` has a row to add for each frame.
     pub fn forward(&self, input: Sequences, more: Option<Tensor<2>>) -> (Tensor<2>, Vec<u32>) {
+        let (encoded, places) = self.normalized(input, more);
+        let Some(labels) = &self.labels else { return (encoded, places) };
+        // Before the normalisation, a large observation would drown the labels.
+        let frames = (0..places.len() as u32).collect();
+        (Sum.apply([Spread(places).apply([encoded]).value, labels.forward(input.observations)]).value, frames)
+    }
+
+    fn normalized(&self, input: Sequences, more: Option<Tensor<2>>) -> (Tensor<2>, Vec<u32>) {
         let (sums, views) = self.observe(input.observations);
-        let labels = self.labels.as_ref().map(|labels| labels.forward(input.observations));
-        let more = more.into_iter().chain(labels).reduce(|more, labels| Sum.apply([more, labels]).value);
         let frames = || (0..views.len() as u32).collect();
         let (offsets, places) =
             match (self.extra_inputs.as_ref().map(|extra_inputs| extra_inputs.forward(input)), more) {

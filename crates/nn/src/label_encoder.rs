@@ -7,7 +7,10 @@ use burn::module::Module;
 use burn::tensor::Tensor;
 
 use crate::fused::join_columns;
-use crate::{Linear, Matrix, RunningMoments};
+use crate::{Linear, Matrix, RunningMoments, init};
+
+/// The initial root mean square of the outputs, however many labels there are. It is about that of the features beside them.
+const OUTPUT_SIZE: f32 = 0.5;
 
 /// A linear layer on the first of the [`Observations::labels`]. Classes are one-hot, numbers are standardised, and an angle is its
 /// cosine and its sine. Each element also has an input that is 1 where it is missing.
@@ -26,11 +29,12 @@ impl LabelEncoder {
         let kinds: Vec<Kind> =
             labels.iter().flat_map(|label| std::iter::repeat_n(label.kind, label.values())).collect();
         let inputs = kinds.iter().map(|&kind| inputs_of(kind)).sum();
-        (inputs > 0).then(|| Self {
-            linear: Linear::new(inputs, outputs, 1.4, stream),
-            labels: RunningMoments::new(kinds.len()),
-            kinds: kinds.into(),
-        })
+        if inputs == 0 {
+            return None;
+        }
+        let weights = init::normal(inputs, outputs, OUTPUT_SIZE / (kinds.len() as f32).sqrt(), stream);
+        let linear = Linear { weight: init::parameter(weights), ..Linear::zeros(inputs, outputs) };
+        Some(Self { linear, labels: RunningMoments::new(kinds.len()), kinds: kinds.into() })
     }
 
     pub fn adapt(&mut self, observations: &Observations) {
@@ -102,8 +106,9 @@ impl PrivilegedCritic {
         self.labels.adapt(observations);
     }
 
-    /// `[frames, 1]`
+    /// `[frames, 1]`. It sends no gradient into the features.
     pub fn forward(&self, features: Tensor<2>, observations: &Observations) -> Tensor<2> {
+        let features = Matrix::of(features).into_tensor(&self.value.weight.device());
         let labels = self.labels.linear.forward_relu(self.labels.inputs(observations));
         let hidden = self.hidden.forward_relu(join_columns(vec![features.clone(), labels]));
         self.value.forward(join_columns(vec![features, hidden]))

@@ -24,7 +24,7 @@ pub struct Agent {
     pub repeat_penalty: Option<RepeatPenalty>,
     pub distribution: Plugged<dyn ActionDistribution>,
     pub value_head: Option<Plugged<dyn ValueHead>>,
-    /// It takes the place of any other estimate of the value.
+    /// Advantages are estimated with its values.
     pub privileged_critic: Option<PrivilegedCritic>,
     pub tasks: Vec<NamedTask>,
     /// The labels that must come with each observation.
@@ -154,9 +154,14 @@ impl Agent {
 
     /// `[frames, 1]`, for the `observations` of this forward pass.
     pub fn values(&self, forward: &Forward, observations: &Observations) -> Tensor<2> {
-        if let Some(critic) = &self.privileged_critic {
-            return critic.forward(forward.features.clone(), observations);
+        match &self.privileged_critic {
+            Some(critic) => critic.forward(forward.features.clone(), observations),
+            None => self.unprivileged_values(forward),
         }
+    }
+
+    /// [`Agent::values`] from the features alone.
+    pub fn unprivileged_values(&self, forward: &Forward) -> Tensor<2> {
         let last = self.distribution.outputs();
         match &self.value_head {
             Some(head) => head.forward(forward.features.clone()),

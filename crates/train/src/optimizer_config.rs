@@ -52,9 +52,8 @@ impl OptimizerConfig {
             Some(("network", name)) if agent.network.is_embedding(name) => {
                 Pace::plain(rate * self.embedding_lr_scale)
             }
-            Some(("privileged_critic", name)) if name.starts_with("value.") => {
-                Pace::plain(rate * self.policy_lr_scale)
-            }
+            // It learns apart from the network, as a detached head does.
+            Some(("privileged_critic", _)) => Pace { clipped: false, ..Pace::plain(rate) },
             Some(("actor_critic" | "value_head", _)) => Pace::plain(rate * self.policy_lr_scale),
             Some(("aux", name)) => {
                 // A loss is a mean over the label's elements, so each one's gradient shrinks as they grow in number.

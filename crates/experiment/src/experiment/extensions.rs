@@ -131,10 +131,6 @@ impl Extensions {
             !self.has_own_network || signals.inputs.oracle.is_empty(),
             "`oracle` is for the standard network, which `with_network` replaces"
         );
-        ensure!(
-            self.value_head.is_none() || signals.inputs.privileged.is_empty() || config.algo != Algo::Ppo,
-            "`privileged_critic` and `with_value_head` would each be PPO's value function; choose one"
-        );
         let mut taken = signals.heads.keys().to_vec();
         for Maker { name, .. } in &self.tasks {
             ensure!(

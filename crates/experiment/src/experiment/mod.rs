@@ -158,6 +158,8 @@ impl<'a> Experiment<'a> {
             frames: config.frames.or(Some(spec.frames)),
             embedding_lr_scale: config.embedding_lr_scale.or_else(embedding_lr_scale),
             shards: config.shards(),
+            privileged_critic: config.privileged_critic.clone().filter(|labels| !labels.trim().is_empty()),
+            oracle: config.oracle.clone().filter(|_| config.is_oracle()),
             ..config
         };
         let replay_frames = REPLAY_FRAMES.min(REPLAY_BYTES / Observations::bytes_per_row(spec.observation));
