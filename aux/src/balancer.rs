@@ -19,8 +19,9 @@ const RECENT_HORIZON: f64 = 1024.0;
 const NEWNESS: f64 = 0.1;
 /// The same where the latest pull is the greater. A head starts from zero weights, so at first its pull grows fast.
 const RISING_NEWNESS: f64 = 0.5;
-/// The main loss's pull counts as at least this. Where there is no reward yet it is near 0, and a head matters most.
-const LEAST_MAIN_PULL: f64 = 0.03;
+/// A small pull. It stands for the main loss's where that is never observed, and barely moves a network under this epsilon of Adam's.
+const SMALL_PULL: f64 = 0.03;
+const ITS_EPSILON: f32 = 1e-4;
 /// The skill from which a label is taken to be more than noise.
 const TRUSTED_SKILL: f64 = 0.003;
 /// The optimiser steps over which a head's rate of learning is extrapolated.
@@ -38,6 +39,8 @@ const EXPLORING_SHARE: f64 = 0.2;
 #[serde(default)]
 pub struct Balancer {
     main_pull: Option<f64>,
+    /// The main loss's pull counts as at least this.
+    floor: f64,
     /// By each head's key.
     heads: BTreeMap<String, Record>,
 }
@@ -57,6 +60,11 @@ struct Record {
 }
 
 impl Balancer {
+    /// Where there is no reward yet, a head matters most, and a share of the main loss's pull would be lost in Adam's `epsilon`.
+    pub fn allow_for_epsilon(&mut self, epsilon: f32) {
+        self.floor = SMALL_PULL * f64::from(epsilon / ITS_EPSILON);
+    }
+
     /// Takes in one step's pull of the main loss.
     pub fn observe_main_pull(&mut self, pull: f32) {
         let known = self.main_pull.get_or_insert(pull.into());
@@ -91,15 +99,16 @@ impl Balancer {
 
     /// For each head, what its gradient is multiplied by on the way into the features.
     pub fn gradient_scales(&self, specs: &HeadSpecs) -> Vec<f32> {
-        let main = self.main_pull.unwrap_or(LEAST_MAIN_PULL);
+        let main = self.main_pull.unwrap_or(SMALL_PULL);
         let record = |(head, key): (&HeadSpec, &String)| self.heads.get(key).filter(|_| head.is_balanced());
         let records: Vec<Option<&Record>> = specs.all().iter().zip(specs.keys()).map(record).collect();
-        let pulls = records.iter().flatten().map(|record| record.scale_alone(main) * record.pull);
+        let pulls = records.iter().flatten().map(|record| record.scale_alone(main, self.floor) * record.pull);
         // Together the heads pull no harder than one could. Their gradients are taken to be orthogonal.
         let together = pulls.clone().map(|pull| pull * pull).sum::<f64>().sqrt();
-        let crowding = (together / pulls.fold(main.max(LEAST_MAIN_PULL), f64::max)).max(1.0);
+        let crowding =
+            (together / pulls.fold(main.max(self.floor).max(f64::MIN_POSITIVE), f64::max)).max(1.0);
         let scale = |(head, record): (&HeadSpec, Option<&Record>)| match record {
-            Some(record) => (record.scale_alone(main) / crowding) as f32,
+            Some(record) => (record.scale_alone(main, self.floor) / crowding) as f32,
             None => f32::from(!head.detached && !head.weight.auto),
         };
         specs.all().iter().zip(records).map(scale).collect()
@@ -123,13 +132,13 @@ impl Balancer {
 
 impl Record {
     /// Its gradient scale, beside a main loss with this pull and no other head.
-    fn scale_alone(&self, main: f64) -> f64 {
+    fn scale_alone(&self, main: f64, floor: f64) -> f64 {
         let Some(skill) = self.skill.filter(|_| self.pull > 0.0) else { return 0.0 };
         let trust = (skill / TRUSTED_SKILL).clamp(0.0, 1.0);
         let unlearnt = 1.0 - self.recent_skill.map_or(skill, |recent| recent.max(skill)).clamp(0.0, 1.0);
         let age = self.steps as f64 / LOOKAHEAD;
         let unlearnt_ahead = unlearnt.powf(1.0 + age.recip());
-        let earned = MOST_SHARE * trust * unlearnt_ahead * main.max(LEAST_MAIN_PULL);
+        let earned = MOST_SHARE * trust * unlearnt_ahead * main.max(floor);
         // An untrained network is the easiest to harm, so this part sets in slowly.
         let assured = age.min(1.0).powi(2) * trust.max(EXPLORING_SHARE) * unlearnt_ahead * main;
         (earned / self.pull).min(MOST_SCALE).max((assured / self.pull).min(MOST_LIFT))
@@ -154,7 +163,7 @@ mod tests {
 
     /// For a head with this skill and pull after this many steps, beside a main loss that pulls at 0.1.
     fn scale(skill: Option<f64>, pull: f64, steps: u64) -> f64 {
-        Record { skill, pull, steps, ..Record::default() }.scale_alone(0.1)
+        Record { skill, pull, steps, ..Record::default() }.scale_alone(0.1, 0.0)
     }
 
     #[test]
@@ -177,7 +186,7 @@ mod tests {
         let record = Record { skill: Some(0.05), pull: 1.0, steps: 16, ..Record::default() };
         let heads = specs.keys().iter().map(|key| (key.clone(), record.clone())).collect();
         assert_eq!(
-            Balancer { main_pull: Some(0.1), heads }.gradient_scales(&specs),
+            Balancer { main_pull: Some(0.1), floor: 0.0, heads }.gradient_scales(&specs),
             [0.2, 0.2, 0.2, 0.2, 1.0, 0.0]
         );
     }

@@ -123,6 +123,7 @@ impl AgentOptimizer {
     pub fn schedule(&mut self, agent: &mut Agent, progress: f32) -> Result<f32, TrainError> {
         self.communicator.pull("", agent)?;
         agent.aux.coefficients = self.balancer.coefficients(agent.aux.specs(), progress);
+        self.balancer.allow_for_epsilon(self.config.adam_epsilon);
         self.learning_rate = self.config.rate(progress);
         Ok(self.learning_rate)
     }
