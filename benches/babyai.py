@@ -2,7 +2,7 @@
 
 python benches/babyai.py [STUDY ...]
 
-By default all: boss babyai pickuploc putnextlocal few-frames harmless labels-gotolocal labels-putnextlocal
+By default, all of `STUDIES`.
 """
 
 import csv
@@ -132,6 +132,7 @@ STUDIES: dict[str, Callable[[str], None]] = {
     "boss": boss,
     "babyai": to_target,
     "pickuploc": to_target,
+    "putnextlocal-grid": to_target,
     "putnextlocal": to_target,
     "few-frames": to_target,
     "harmless": labels,

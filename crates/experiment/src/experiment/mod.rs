@@ -219,7 +219,7 @@ impl<'a> Experiment<'a> {
         let agent = fitted.load(directory.as_ref(), &config, "")?;
         let pool = pool(threads)?;
         let score = || fitted.env_set.score(&agent, seeds, &config, &self.stop);
-        let scores = in_pool(Some(&pool).filter(|_| !self.is_external()), score);
+        let scores = in_pool((!self.is_external()).then_some(&pool), score);
         ensure!(!self.stop.load(Relaxed), "stopped before all the episodes were played");
         scores
     }

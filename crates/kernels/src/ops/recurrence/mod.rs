@@ -154,8 +154,8 @@ impl<C: Cell> Recurrence<C> {
                 let of_after = [at.load(&of_hidden[..width]), at.load(&of_hidden[last_state..][..width])];
                 let gradients = C::step_back(simd, Self::load(at, width, inputs), of_output, of_after);
                 of_input.add(at, of_output);
-                for gate in 0..C::GATES {
-                    of_gates.add(at.after(gate * width), gradients.gates[gate]);
+                for (gate, &gradient) in gradients.gates[..C::GATES].iter().enumerate() {
+                    of_gates.add(at.after(gate * width), gradient);
                 }
                 for gate in 0..Self::RECURRENT_GATES {
                     at.store(&mut of_recurrent[gate * width..][..width], gradients.recurrent[gate]);
