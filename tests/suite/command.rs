@@ -28,7 +28,8 @@ fn a_run_directory_holds_what_is_promised() {
 
     let summary = sandbox.summary("run");
     let curves = sandbox.events("run");
-    let numbers: usize = sandbox.weights("run", |_| true).values().map(|bytes| bytes.len() / 4).sum();
+    let numbers: usize =
+        sandbox.numbers("run", |name| !name.ends_with(".statistics")).values().map(Vec::len).sum();
     assert_eq!((&summary["frames"], &summary["parameters"]), (&json!(1024), &json!(numbers)));
     assert!(
         ["episodes", "success", "return", "seconds", "fps"].iter().all(|figure| summary[figure].is_number())
@@ -46,7 +47,7 @@ fn a_run_directory_holds_what_is_promised() {
         assert_eq!(steps(&format!("aux/{tag}")), [384, 640, 1024]);
     }
     assert!(!curves.contains_key("aux/target_cell/prevalence"));
-    assert_eq!(sandbox.weights("run", |name| name.starts_with("aux.see_obj.")).len(), 2);
+    assert_eq!(sandbox.weights("run", |name| name.starts_with("aux.see_obj.linear.")).len(), 2);
 
     for (first, figures) in [(1_000_000_000, &summary["validation"]), (1_500_010_000, &summary)] {
         let score: Value =

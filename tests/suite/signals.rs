@@ -109,7 +109,8 @@ impl Env for Guess {
 #[test]
 fn a_privileged_critic_knows_labels_that_no_action_depends_on_and_an_oracle_acts_on_them() {
     let sandbox = Sandbox::new();
-    for (algo, frames, critic_loss) in [("ppo", "200k", "ppo/value_loss"), ("rdpg", "4k", "rdpg/critic_loss")]
+    for (algo, frames, critic_loss) in
+        [("ppo", "200k", "ppo/value_loss"), ("rdpg", "12k", "rdpg/critic_loss")]
     {
         let experiment = |lies| {
             Experiment::new("Guess", move || Guess {

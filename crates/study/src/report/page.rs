@@ -98,7 +98,7 @@ fn head_table(level: &str, charts: &[Chart]) -> Table {
                 .extend(line.points.last().map(|(_, point)| (figure, point.value)));
         }
     }
-    columns.sort_unstable();
+    columns.sort_unstable_by_key(|&figure| (figure != "skill", figure));
     columns.dedup();
     let row = |((_, arm, head), figures): ((_, &str, &str), BTreeMap<&str, f64>)| {
         let cells = columns
