@@ -31,6 +31,10 @@ class Result(NamedTuple):
 Trainer = Callable[[int], Result]
 
 
+def at_one(heads: str) -> str:
+    return ",".join(f"{head}=1" for head in heads.split(","))
+
+
 def ours(flags: str, threads: int = CORES, **variables: str) -> Trainer:
     def run(seed: int) -> Result:
         summary, process = train(f"--env BabyAI-GoToLocal-v0 --seed {seed} --threads {threads} {flags}", **variables)
@@ -75,8 +79,8 @@ def groups(cache: str) -> dict[str, dict[str, Trainer]]:
     }
     costs = {
         "No heads, two threads": ours(FIXED),
-        "The seven original heads": ours(f"{FIXED} --aux {SEVEN}"),
-        "All ten labels": ours(f"{FIXED} --aux {SEVEN},expert_action,steps_to_go,target_cell"),
+        "The seven original heads": ours(f"{FIXED} --aux {at_one(SEVEN)}"),
+        "All ten labels": ours(f"{FIXED} --aux {at_one(SEVEN + ',expert_action,steps_to_go,target_cell')}"),
         "One thread": ours(FIXED, threads=1),
     }
     compiled = {"EnvPool + PyTorch, compiled, bf16": peer("torch", f"{BRIEF} --compile --bf16", cache)}
